@@ -1,0 +1,1 @@
+"""Hydra configs. This file lets them ship in the wheel as `joppo.conf`."""

@@ -1,0 +1,48 @@
+"""Which photos each step takes, and reading them ahead of their use."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def batches(items: Sequence[Item], size: int, seed: int, start: int = 0) -> Iterator[list[Item]]:
+    """Endless shuffled batches from step `start` on. A step's batch depends on the seed and its number alone.
+
+    No batch holds an item twice, so each epoch leaves out its remainder.
+    """
+    size = min(size, len(items))
+    per_epoch = len(items) // size
+    epoch, first = divmod(start, per_epoch)
+    while True:
+        order = np.random.default_rng([seed, epoch]).permutation(len(items))
+        for step in range(first, per_epoch):
+            yield [items[index] for index in order[step * size : (step + 1) * size]]
+        epoch, first = epoch + 1, 0
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def ahead(read: Callable[[Item], Result], groups: Iterable[Sequence[Item]], workers: int) -> Iterator[list[Result]]:
+    """`read` each group's items in threads, one group ahead of the caller. Decoders release the GIL."""
+    pool = ThreadPoolExecutor(workers)
+    waiting: deque[list[Future[Result]]] = deque()
+    try:
+        for group in groups:
+            waiting.append([pool.submit(read, item) for item in group])
+            if len(waiting) > 1:
+                yield [future.result() for future in waiting.popleft()]
+        if waiting:
+            yield [future.result() for future in waiting.popleft()]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,26 @@
+"""PARA (Yang et al., OPPO): 31,220 rated photos, for non-commercial research only."""
+
+from collections.abc import Sequence
+
+from joppo.data.sheets import read_sheet
+from joppo.data.splits import Scale, Splits, data_folder, make_splits, rated_photo
+
+OVERALL = "aestheticScore_mean"
+COLUMNS = {
+    "composition": "compositionScore_mean",
+    "color": "colorScore_mean",
+    "depth_of_field": "dofScore_mean",
+    "lighting": "lightScore_mean",
+    "content": "contentScore_mean",
+}
+
+
+def read(root: str | None, attributes: Sequence[str], val_size: int = 1000) -> Splits:
+    folder = data_folder(root, "PARA's imgs/ and annotation/")
+    columns = {name: COLUMNS[name] for name in attributes if name in COLUMNS}
+    labelled = []
+    for split, file in (("train", "PARA-GiaaTrain.csv"), ("test", "PARA-GiaaTest.csv")):
+        for row in read_sheet(folder / "annotation" / file, ["imageName", "sessionId", OVERALL], [*columns.values()]):
+            name = f"imgs/{row.text('sessionId')}/{row.text('imageName')}"
+            labelled.append((split, rated_photo(row, folder, name, OVERALL, columns, Scale()), row.where))
+    return make_splits("para", Scale(), labelled, val_size)

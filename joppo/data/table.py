@@ -1,0 +1,28 @@
+"""A user's own photos, rated in `labels.csv`."""
+
+from collections.abc import Sequence
+
+from joppo.data.sheets import read_sheet
+from joppo.data.splits import Scale, Splits, data_folder, make_splits, rated_photo
+from joppo.errors import InputError
+
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+def read(root: str | None, attributes: Sequence[str], scale: Sequence[float] = (1, 5), val_size: int = 1000) -> Splits:
+    folder, ratings = data_folder(root, "your photos and labels.csv"), Scale.of(scale)
+    rows = read_sheet(folder / "labels.csv", ["image", "overall"], ["split", *attributes])
+    has_splits = any(row.cells.get("split") for row in rows)
+    columns = {name: name for name in attributes}
+    labelled = []
+    for row in rows:
+        split = row.text("split") if has_splits else "train"
+        if split.lower() not in SPLITS:
+            raise InputError(f"{row.where}: `split` is {split!r}. Write train, val or test.")
+        photo = rated_photo(row, folder, row.text("image"), "overall", columns, ratings)
+        labelled.append((SPLITS[split.lower()], photo, row.where))
+    return make_splits("table", ratings, labelled, val_size)

@@ -1,0 +1,29 @@
+"""The two terms that the ranking rewards share."""
+
+import torch
+from torch import Tensor
+
+PAIRS_AT_ONCE = 2**20  # bounds memory, whatever the batch
+
+
+def rank_fidelity(own: Tensor, rivals: Tensor, counted: Tensor, variance: Tensor, mos: Tensor, gamma: float) -> Tensor:
+    """How well each of `own` [B, G] ranks against the other photos' `rivals` [B, N] that are `counted`.
+
+    The preference is p = Φ((own − rival) / √(σ_i² + σ_j² + γ)) (eq. 22), with `variance` [B]. Against the
+    labels' p* of 1, ½ or 0 it earns √(p*·p) + √((1 − p*)(1 − p)). A photo with no rival earns 0.
+    """
+    photos = torch.arange(len(own), device=own.device)
+    parts = []
+    for i in photos.split(max(1, PAIRS_AT_ONCE // max(1, own.shape[1] * rivals.numel()))):
+        spread = (variance[i, None] + variance + gamma).sqrt()[:, None, :, None]  # [i, 1, j, 1]
+        z = (own[i, :, None, None] - rivals) / spread  # [i, G, j, N]
+        target = ((mos[i, None] - mos).sign()[:, None, :, None] + 1) / 2
+        fidelity = (target * torch.special.ndtr(z)).sqrt() + ((1 - target) * torch.special.ndtr(-z)).sqrt()
+        pairs = ((i[:, None] != photos)[..., None] & counted)[:, None]  # [i, 1, j, N]
+        parts.append((fidelity * pairs).sum((2, 3)) / pairs.sum((2, 3)).clamp(min=1))
+    return torch.cat(parts)
+
+
+def closeness(overall: Tensor, mos: Tensor) -> Tensor:
+    """The calibration term, which is ours: ranks alone push scores to the ends of the scale."""
+    return torch.exp(-0.5 * ((overall - mos[:, None]) / 0.5) ** 2)

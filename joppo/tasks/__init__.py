@@ -1,0 +1,1 @@
+"""Prompts and answer forms, as text. One file for each task."""
