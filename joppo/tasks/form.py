@@ -14,9 +14,10 @@ class Text:
 
     name: str
     limit: int
+    END = "\n"
 
     def write(self, value: str | float) -> str:
-        return f" {' '.join(str(value).split())}\n"
+        return f" {' '.join(str(value).split())}{self.END}"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,149 @@
+"""What the policy needs from a model, and the part of it that all transformers VLMs share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor, nn
+
+from joppo.errors import InputError
+from joppo.policy.attention import IMPLEMENTATION
+from joppo.policy.hardware import Placement
+
+Size = tuple[int, int]  # width, height
+
+
+class Backbone(ABC):
+    """A vision tower and a decoder. Subclasses take their `settings` and a `placement` as arguments."""
+
+    settings: dict[str, Any]  # builds the same model again; stored in a judge and part of the cache key
+    placement: Placement
+    model: Any  # the module that is adapted
+    tower: list[nn.Module]
+    text: Any  # the decoder: embed_tokens, layers, norm, rotary_emb and config
+    head: Any
+    tokenizer: Any
+    end_tokens: list[int]  # the first is the one that SFT teaches
+    image_token: int
+    side: int  # a photo need not be decoded with sides longer than this
+    trained_whole: Sequence[str] = ()  # modules that train without LoRA
+
+    def fit(self, size: Size) -> Size:
+        """The size that a photo is resized to."""
+        return self.side, self.side
+
+    @abstractmethod
+    def encode(self, images: Sequence[Image.Image]) -> list[Tensor]:
+        """The tower's output [tokens, width] for each fitted photo."""
+
+    def project(self, features: Tensor) -> Tensor:
+        """From several photos' joined features to embeddings [tokens, layers, hidden].
+
+        The first of `layers` replaces the image tokens; any others are added after the decoder's first layers.
+        """
+        return features.unflatten(1, (-1, self.text.config.hidden_size))
+
+    def calibrate(self, features: Tensor) -> None:
+        """Take statistics from a sample of training photos' features. Called if `trained_whole` is set."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def prompt(self, question: str, size: Size) -> tuple[Tensor, Tensor]:
+        """Token ids [P], which end in text, and their positions [axes, P], for a fitted photo of this size."""
+
+    @abstractmethod
+    def plain_logits(self, question: str, image: Image.Image, completion: Tensor) -> Tensor:
+        """Logits [T, vocabulary] for a completion, by the model's own forward pass: the packed rows' check."""
+
+    def cast_tower(self) -> None:
+        # Parameters only: `to` would also round the rotary frequencies.
+        for module in self.tower:
+            for parameter in module.parameters():
+                parameter.data = parameter.data.to(self.placement.tower_dtype)
+
+
+def pin(name: str, revision: str | None) -> tuple[str, str | None]:
+    """A model's absolute folder, or its Hub name and the commit that `revision` stands for."""
+    if Path(name).expanduser().is_dir():
+        return str(Path(name).expanduser().resolve()), None
+    try:
+        return name, Path(transformers.utils.cached_file(name, "config.json", revision=revision)).parent.name
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The model {name} is neither a folder nor to be had from Hugging Face: {str(error).splitlines()[0]} "
+            "Check the name and the network, or download it elsewhere and name its folder."
+        ) from error
+
+
+class Pretrained(Backbone):
+    """A VLM that transformers loads whole, with its processor."""
+
+    text_layers: str  # where the decoder is, within `model.model`
+    tower_parts: Sequence[str]
+
+    def load(self, name: str, revision: str | None, placement: Placement, **settings: Any) -> None:
+        name, revision = pin(name, revision)
+        self.settings = {"name": name, "revision": revision, **settings}
+        options: dict[str, Any] = {}
+        if placement.precision == "4bit":
+            if not transformers.utils.is_bitsandbytes_available():
+                raise InputError("model.precision=4bit needs bitsandbytes: pip install bitsandbytes.")
+            options["quantization_config"] = transformers.BitsAndBytesConfig(
+                load_in_4bit=True,
+                bnb_4bit_quant_type="nf4",
+                bnb_4bit_compute_dtype=placement.dtype,
+                llm_int8_skip_modules=["lm_head", *(f"model.{part}" for part in self.tower_parts)],
+            )
+        model = transformers.AutoModelForImageTextToText.from_pretrained(
+            name,
+            revision=revision,
+            dtype=placement.dtype,
+            device_map=placement.device,
+            attn_implementation=IMPLEMENTATION,
+            use_safetensors=True,
+            trust_remote_code=False,
+            **options,
+        )
+        processor = transformers.AutoProcessor.from_pretrained(name, revision=revision, trust_remote_code=False)
+        self.adopt(model, processor, placement)
+
+    def adopt(self, model: Any, processor: Any, placement: Placement) -> None:
+        if missing := [part for part in (self.text_layers, *self.tower_parts) if not hasattr(model.model, part)]:
+            raise InputError(
+                f"{type(model).__name__} has no `{missing[0]}`, so it is not of the {type(self).__name__} family. "
+                "Choose the `model=` preset of its own family."
+            )
+        self.model, self.processor, self.placement = model, processor, placement
+        self.text, self.head = getattr(model.model, self.text_layers), model.lm_head
+        self.tower = [getattr(model.model, part) for part in self.tower_parts]
+        self.tokenizer, self.image_token = processor.tokenizer, model.config.image_token_id
+        # The end tokens are all that is taken from the shipped generation config.
+        shipped = model.generation_config.eos_token_id
+        ends = [*(shipped if isinstance(shipped, list) else [shipped]), self.tokenizer.eos_token_id]
+        self.end_tokens = list(dict.fromkeys(token for token in ends if token is not None))
+        self.prompt = lru_cache(1024)(self.prompt)  # type: ignore[method-assign]
+        self.cast_tower()
+
+    def inputs(self, question: str, image: Image.Image) -> Any:
+        content = [{"type": "image"}, {"type": "text", "text": question}]
+        chat = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        return self.processor(text=[chat], images=[image], do_resize=False, return_tensors="pt")
+
+    def prompt(self, question: str, size: Size) -> tuple[Tensor, Tensor]:
+        inputs = self.inputs(question, Image.new("RGB", size))
+        return inputs["input_ids"][0], self.positions(inputs)
+
+    def positions(self, inputs: Any) -> Tensor:
+        return torch.arange(inputs["input_ids"].shape[1])[None]
+
+    def plain_logits(self, question: str, image: Image.Image, completion: Tensor) -> Tensor:
+        inputs = self.inputs(question, image)
+        rest = completion[None, :-1].cpu()
+        tails = {"input_ids": rest, "attention_mask": torch.ones_like(rest), "mm_token_type_ids": torch.zeros_like(rest)}
+        inputs.update({key: torch.cat([inputs[key], tail], 1) for key, tail in tails.items() if key in inputs})
+        return self.model(**inputs.to(self.placement.device), use_cache=False, logits_to_keep=len(completion)).logits[0]

@@ -1,0 +1,51 @@
+"""Qwen2.5-VL and Qwen3-VL, which see a photo in its own shape and give it positions on three axes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from joppo.errors import check_range
+from joppo.policy.backbones.base import Pretrained, Size
+from joppo.policy.hardware import Placement
+
+
+class Qwen(Pretrained):
+    text_layers = "language_model"
+    tower_parts = ("visual",)
+
+    def __init__(self, name: str, max_pixels: int, placement: Placement, revision: str | None = None) -> None:
+        check_range("model.backbone.max_pixels", max_pixels, 32 * 32, whole=True)
+        self.load(name, revision, placement, max_pixels=max_pixels)
+
+    def adopt(self, model: Any, processor: Any, placement: Placement) -> None:
+        super().adopt(model, processor, placement)
+        vision = model.config.vision_config
+        self.cell = vision.patch_size * vision.spatial_merge_size  # pixels along one token's side
+        self.side = math.isqrt(self.settings["max_pixels"])
+        # The kernel covers a whole patch, so this Conv3d is a matrix product, and some GPU builds run it slowly.
+        patches, conv = model.model.visual.patch_embed, model.model.visual.patch_embed.proj
+        patches.forward = lambda x: nn.functional.linear(x.to(conv.weight.dtype), conv.weight.flatten(1), conv.bias)
+
+    def fit(self, size: Size) -> Size:
+        most = self.settings["max_pixels"] // self.cell**2
+        across, down = (max(1, round(side / self.cell)) for side in size)
+        if across * down > most:
+            shrink = math.sqrt(most / (size[0] * size[1]))
+            across, down = (min(most, max(1, int(side * shrink))) for side in size)
+        return across * self.cell, down * self.cell
+
+    def encode(self, images: Sequence[Image.Image]) -> list[Tensor]:
+        device = self.placement.device
+        inputs = self.processor.image_processor(list(images), do_resize=False, device=device, return_tensors="pt")
+        seen = self.model.model.visual(inputs["pixel_values"], grid_thw=inputs["image_grid_thw"].to(device))
+        # Qwen3-VL also feeds three of the tower's inner layers to the decoder's first three.
+        features = torch.cat([seen.pooler_output, *seen.get("deepstack_features", [])], 1)
+        return list(features.split([image.width * image.height // self.cell**2 for image in images]))
+
+    def positions(self, inputs: Any) -> Tensor:
+        keys = ("input_ids", "mm_token_type_ids", "image_grid_thw")
+        return self.model.model.get_rope_index(**{key: inputs[key] for key in keys})[0][:, 0]

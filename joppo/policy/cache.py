@@ -1,0 +1,70 @@
+"""A size-capped folder of tensors that several processes, and machines, can fill at once."""
+
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from joppo.files import atomically
+
+log = logging.getLogger(__name__)
+
+
+class TensorCache:
+    """One file for each key, renamed into place, so there is no lock and no index to corrupt.
+
+    A damaged entry is a miss and a failed write is skipped: the cache never stops a run.
+    """
+
+    def __init__(self, folder: Path, gigabytes: float) -> None:
+        self.folder, self.limit = folder, int(gigabytes * 1e9)
+        self.room = 0  # bytes that may be written before the folder is measured again
+        self.warned = False
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.safetensors"
+
+    def get(self, key: str) -> dict[str, Tensor] | None:
+        try:
+            tensors = safetensors.torch.load(self._path(key).read_bytes())
+        except (OSError, safetensors.SafetensorError):
+            return None
+        with suppress(OSError):  # a shared cache may be read-only
+            os.utime(self._path(key))
+        return tensors
+
+    def put(self, key: str, tensors: dict[str, Tensor]) -> None:
+        data = safetensors.torch.save(tensors)
+        if len(data) > self.limit:
+            return
+        try:
+            if len(data) > self.room:
+                self._make_room(max(len(data), self.limit // 20))
+            with atomically(self._path(key)) as draft:
+                draft.write_bytes(data)
+            self.room -= len(data)
+        except OSError as error:
+            if not self.warned:
+                log.warning("Cannot write to the vision cache, so later epochs will be slower: %s", error)
+            self.warned = True
+
+    def _make_room(self, size: int) -> None:
+        """Delete the entries used longest ago until `size` bytes are free.
+
+        Other processes write too, so no more than this is claimed at a time.
+        """
+        entries = []
+        for path in self.folder.glob(f"??/{'?' * 64}.safetensors"):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        excess = sum(entry[1] for entry in entries) + size - self.limit
+        for _, freed, path in sorted(entries):
+            if excess <= 0:
+                break
+            path.unlink(missing_ok=True)
+            excess -= freed
+        self.room = size

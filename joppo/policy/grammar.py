@@ -1,0 +1,151 @@
+"""An answer form in a tokenizer's terms: which tokens are forced, and which may be chosen where."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from joppo.errors import InputError
+from joppo.policy.backbones.base import Backbone
+from joppo.tasks.form import Form, Score, Text, Values
+
+PAD = -1  # no token
+FORCED = -1  # no rule: the token was not chosen, so it carries no RL loss
+ANY = 0  # the rule that allows the whole vocabulary, under which SFT trains
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The tokens that may be chosen: a few sorted `ids`, or the whole vocabulary plus a `bias` of 0 or -inf."""
+
+    ids: Tensor | None = None
+    bias: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Words:
+    """Forced `lead` tokens, then free ones until one that `stops` [vocabulary].
+
+    After `limit` of them, the `closer` is forced, if there is one.
+    """
+
+    lead: list[int]
+    limit: int
+    first_rule: int
+    rule: int
+    stops: Tensor
+    closer: int | None
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Forced `lead` tokens, then one of O options, held as a tree of tokens with N inner nodes.
+
+    Node 0 is the root. Feeding the other nodes together gives every option's probability in one pass.
+    """
+
+    lead: list[int]
+    values: Tensor  # [O]
+    tokens: Tensor  # [O, depth], then PAD
+    rules: Tensor  # [O, depth]
+    nodes: Tensor  # [O, depth]: the node at which each token is chosen
+    ids: Tensor  # [U]: every token in the tree, sorted
+    allowed: Tensor  # [N, U]
+    inner: list[int]  # [N - 1]: the last token of each node but the root
+    ancestors: Tensor  # [N - 1, N - 1], counting a node as its own
+    passes: Tensor  # [O, N - 1]: whether an option goes through a node
+
+
+class Grammar:
+    """`constrained` holds sampling to the form. `free` lets the model write anything, as the paper does."""
+
+    def __init__(self, form: Form, backbone: Backbone) -> None:
+        self.form, self.tokenizer = form, backbone.tokenizer
+        self.device, self.end_tokens = backbone.placement.device, backbone.end_tokens
+        self.rules = [Rule()]
+        self._closed: dict[tuple[int, ...], int] = {}
+        # Never sampled: image and other special tokens, and rows of the head that no token has.
+        self.ordinary = torch.arange(backbone.head.out_features) < len(self.tokenizer)
+        self.ordinary[[*self.tokenizer.added_tokens_decoder, *self.end_tokens]] = False
+
+        line = self._line() if form.texts else None
+        self.constrained: list[Words | Pick] = []
+        for literal, field in form.fields:
+            if isinstance(field, Score):
+                self.constrained.append(self._pick(self.encode(literal), field.options))
+            elif line:
+                self.constrained.append(Words(self.encode(literal), field.limit, *line))
+
+        ends = torch.zeros_like(self.ordinary).index_fill(0, torch.tensor(self.end_tokens), True)
+        rule = self._open(self.ordinary | ends)
+        longest = self.columns(self.constrained)
+        self.free: list[Words | Pick] = [Words([], longest, rule, rule, ends.to(self.device), None)]
+
+    @staticmethod
+    def columns(parts: list[Words | Pick]) -> int:
+        """The most tokens that sampling feeds for one rollout."""
+        return sum(1 + len(p.lead) + (p.limit if isinstance(p, Words) else len(p.inner)) for p in parts)
+
+    def encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+
+    def target(self, values: Values) -> list[int]:
+        """An answer's tokens for SFT, cut where the sampler cuts them."""
+        return [token for piece in self.form.pieces(values) for token in self.encode(piece)] + self.end_tokens[:1]
+
+    def decode(self, tokens: Tensor) -> list[str]:
+        rows = [[token for token in row if token != PAD] for row in tokens.tolist()]
+        return self.tokenizer.backend_tokenizer.decode_batch(
+            [row[:-1] if row[-1] in self.end_tokens else row for row in rows], skip_special_tokens=False
+        )
+
+    def _open(self, allowed: Tensor) -> int:
+        self.rules.append(Rule(bias=allowed.float().log().to(self.device)))
+        return len(self.rules) - 1
+
+    def _among(self, ids: tuple[int, ...]) -> int:
+        if len(ids) > 1 and ids not in self._closed:
+            self._closed[ids] = len(self.rules)
+            self.rules.append(Rule(ids=torch.tensor(ids, device=self.device)))
+        return self._closed.get(ids, FORCED)
+
+    def _line(self) -> tuple[int, int, Tensor, int]:
+        """The rules, stop tokens and closer for a line of text. It starts with a word, so it is never empty."""
+        texts = self.tokenizer.backend_tokenizer.decode_batch([[token] for token in range(len(self.ordinary))])
+        breaks = torch.tensor(["\n" in text for text in texts])
+        runs_on = torch.tensor([bool(text.partition("\n")[2].strip("\n")) for text in texts])
+        wordy = torch.tensor([any(letter.isalnum() for letter in text) for text in texts])
+        first, later = self._open(self.ordinary & wordy & ~breaks), self._open(self.ordinary & ~runs_on)
+        return first, later, breaks.to(self.device), self.encode(Text.END)[-1]
+
+    def _pick(self, lead: list[int], options: dict[str, float]) -> Pick:
+        paths = [tuple(self.encode(option)) for option in options]
+        nodes = sorted({path[:depth] for path in paths for depth in range(len(path))})
+        if set(nodes) & set(paths) or len(set(paths)) < len(paths):
+            raise InputError(f"This model's tokenizer cannot tell apart the answers {', '.join(options)}.")
+        ids = sorted({token for path in paths for token in path})
+        children = {node: tuple(sorted({p[len(node)] for p in paths if p[: len(node)] == node})) for node in nodes}
+        longest = max(map(len, paths))
+
+        def table(rows: list, dtype: torch.dtype = torch.long) -> Tensor:
+            return torch.tensor(rows, dtype=dtype, device=self.device)
+
+        def padded(rows: list[list[int]], fill: int) -> Tensor:
+            return table([row + [fill] * (longest - len(row)) for row in rows])
+
+        def through(ends: list[tuple[int, ...]]) -> Tensor:
+            rows = [[end[: len(node)] == node for node in nodes[1:]] for end in ends]
+            return table(rows, torch.bool).reshape(len(ends), len(nodes) - 1)
+
+        return Pick(
+            lead,
+            values=table([*options.values()], torch.float64),
+            tokens=padded([list(path) for path in paths], PAD),
+            rules=padded([[self._among(children[p[:depth]]) for depth in range(len(p))] for p in paths], FORCED),
+            nodes=padded([[nodes.index(p[:depth]) for depth in range(len(p))] for p in paths], 0),
+            ids=table(ids),
+            allowed=table([[token in children[node] for token in ids] for node in nodes], torch.bool),
+            inner=[node[-1] for node in nodes[1:]],
+            ancestors=through(nodes[1:]),
+            passes=through(paths),
+        )

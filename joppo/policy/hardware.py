@@ -1,0 +1,66 @@
+"""What this machine can hold, and which number formats suit it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import torch
+
+from joppo.errors import InputError
+
+GIB = 2**30
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how a model's frozen weights are held.
+
+    precision: `fp32`, `bf16`, `4bit` (bf16 with the text layers quantised), or `auto`. That is bf16 on a GPU;
+    on a CPU it is fp32, but for a bf16 tower if the CPU has bf16 in hardware.
+    """
+
+    device: torch.device = torch.device("cpu")
+    precision: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.precision not in ("auto", "fp32", "bf16", "4bit"):
+            raise InputError(f"model.precision is {self.precision!r}: choose auto, fp32, bf16 or 4bit.")
+
+    @property
+    def dtype(self) -> torch.dtype:
+        if self.precision == "auto":
+            fast = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+            return torch.bfloat16 if fast else torch.float32
+        return torch.float32 if self.precision == "fp32" else torch.bfloat16
+
+    @property
+    def tower_dtype(self) -> torch.dtype:
+        if self.precision == "auto" and self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+            return torch.bfloat16
+        return self.dtype
+
+    def check_room(self, billions: float) -> None:
+        """Refuse, before any download, a model of so many billion weights that cannot train here."""
+        # In 4 bits, the tower, the embeddings and the head stay in bf16.
+        needed = billions * 1e9 * (0.9 if self.precision == "4bit" else self.dtype.itemsize) * 1.25
+        if self.device.type == "cuda":
+            place, room = "GPU", torch.cuda.get_device_properties(self.device).total_memory
+        else:
+            place, room = "machine, with no GPU in use,", _host_memory()
+        if needed > room:
+            quantise = "model.precision=4bit, " if place == "GPU" and self.precision != "4bit" else ""
+            raise InputError(
+                f"A model of {billions:g} billion weights needs at least {needed / GIB:.0f} GiB, and this {place} "
+                f"has {room / GIB:.0f} GiB. Use {quantise}a smaller model such as model=smolvlm_256m, "
+                "or +experiment=para_cpu, which trains on two cores."
+            )
+
+
+def _host_memory() -> int:
+    container = Path("/sys/fs/cgroup/memory.max")
+    limit = container.read_text().strip() if container.exists() else ""
+    return min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else 2**63)

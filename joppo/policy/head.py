@@ -1,0 +1,50 @@
+"""The output head, applied only where a token is chosen and only to the tokens that it may be."""
+
+import torch
+from torch import Tensor, nn
+
+from joppo.policy.grammar import Rule
+from joppo.policy.kernels import linear
+
+LOGITS_AT_ONCE = 2**24
+
+
+def _weight(head: nn.Linear, rule: Rule) -> Tensor:
+    # A few rows are cheap in fp32, and bf16 logits would make a score's expected value jump.
+    return head.weight if rule.ids is None else head.weight[rule.ids].float()
+
+
+def rule_logits(head: nn.Linear, hidden: Tensor, rule: Rule, temperature: float) -> Tensor:
+    """fp32 logits over the rule's `ids`, or over the whole vocabulary."""
+    weight = _weight(head, rule)
+    logits = linear(hidden.to(weight.dtype), weight).float()
+    if temperature != 1:
+        logits /= temperature
+    return logits if rule.bias is None else logits.add_(rule.bias)
+
+
+def chosen_log_probs(
+    head: nn.Linear, hidden: Tensor, tokens: Tensor, rule: Rule, temperature: float
+) -> tuple[Tensor, Tensor]:
+    """The log-probabilities [N] of `tokens` after `hidden` [N, width], and the entropies [N] there.
+
+    The head is frozen, so each chunk's gradient is worked out on the spot and no logits outlive their chunk.
+    """
+    weight = _weight(head, rule)
+    places = tokens if rule.ids is None else torch.searchsorted(rule.ids, tokens)
+    size = max(1, LOGITS_AT_ONCE // len(weight))
+    log_probs, entropies, slopes = [], [], []
+    with torch.no_grad():
+        for states, place in zip(hidden.split(size), places.split(size), strict=True):
+            every = rule_logits(head, states, rule, temperature).log_softmax(-1)
+            log_probs.append(every.gather(1, place[:, None])[:, 0])
+            probs = every.exp()
+            entropies.append(-every.clamp_(min=-1e4).mul_(probs).sum(-1))
+            if hidden.requires_grad:
+                # d log p(y) / d hidden = (W[y] − E[W]) / temperature. Subtracted in fp32, where p ≈ 1 survives.
+                probs.scatter_add_(1, place[:, None], -torch.ones_like(probs[:, :1]))
+                slopes.append(linear(probs.to(weight.dtype), weight.T) / -temperature)
+    result = torch.cat(log_probs)
+    if slopes:
+        result = result + ((hidden - hidden.detach()) * torch.cat(slopes)).sum(-1)  # adds 0, and the gradient
+    return result, torch.cat(entropies)

@@ -1,0 +1,94 @@
+"""From files to the tower's features, with each photo encoded once."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from PIL import Image, UnidentifiedImageError
+from torch import Tensor
+
+from joppo.data.batches import ahead, chunks
+from joppo.data.photos import Photo, open_photo
+from joppo.policy.backbones.base import Backbone, Size
+from joppo.policy.cache import TensorCache
+
+log = logging.getLogger(__name__)
+
+EDITION = 1  # part of each cache key: raise it whenever decoding or a backbone's `encode` changes
+MAX_FILE_BYTES = 2**30
+GPU_BATCH = 16  # a CPU takes one photo at a time: as fast, and its features cannot depend on its neighbours
+
+
+@dataclass
+class View:
+    """A photo on its way to the model: an `error`, or a fitted `image` that is then replaced by its `features`."""
+
+    photo: Photo
+    error: str = ""
+    key: str = ""
+    size: Size = (0, 0)
+    image: Image.Image | None = None
+    features: Tensor | None = None
+
+
+class Vision:
+    def __init__(self, backbone: Backbone, cache: TensorCache | None, trained: bool) -> None:
+        self.backbone, self.trained = backbone, trained
+        self.cache = None if trained else cache
+        self.skipped: dict[str, str] = {}  # why each unreadable photo was, by name
+        # A model in a folder has no revision, and may be replaced under the same name.
+        folders = [Path(value) for value in backbone.settings.values() if Path(str(value)).is_absolute()]
+        stamps = sorted(file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.safetensors"))
+        placement = backbone.placement
+        model = [EDITION, type(backbone).__name__, backbone.settings, stamps, placement.tower_dtype, placement.device.type]
+        self.salt = json.dumps(model, sort_keys=True, default=str).encode()
+
+    def stream(self, groups: Iterable[Sequence[Photo]]) -> Iterator[list[View]]:
+        """Each group's views, read while the caller works on the group before."""
+        return ahead(self.read, groups, workers=max(2, min(8, torch.get_num_threads())))
+
+    def read(self, photo: Photo) -> View:
+        try:
+            if not photo.path.is_file():
+                raise FileNotFoundError("no such file")
+            if photo.path.stat().st_size > MAX_FILE_BYTES:
+                raise ValueError(f"the file is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
+            data, key = photo.path.read_bytes(), ""
+            if self.cache:
+                key = hashlib.sha256(self.salt + data).hexdigest()
+                if entry := self.cache.get(key):
+                    width, height = entry["size"].tolist()
+                    return View(photo, size=(width, height), features=entry["features"])
+            image = open_photo(data, self.backbone.side)
+        except MemoryError:
+            raise
+        except Exception as error:  # on a damaged file, decoders raise nearly every kind there is
+            reason = "not a photo in a known format" if isinstance(error, UnidentifiedImageError) else error
+            return self._skip(photo, f"unreadable: {reason}")
+        image = image.resize(self.backbone.fit(image.size), Image.Resampling.BICUBIC)
+        return View(photo, key=key, size=image.size, image=image)
+
+    def _skip(self, photo: Photo, error: str) -> View:
+        if photo.name not in self.skipped:
+            log.warning("Skipping %s (%s)", photo.name, error)
+        self.skipped[photo.name] = error
+        return View(photo, error)
+
+    def features(self, views: Sequence[View]) -> Tensor:
+        """The views' features, joined. A frozen tower runs once for each view; a trained one runs every time."""
+        device = self.backbone.placement.device
+        if self.trained:
+            return torch.cat(self.backbone.encode([view.image for view in views if view.image]))
+        unseen = [(view, view.image) for view in views if view.image]
+        for chunk in chunks(unseen, GPU_BATCH if device.type == "cuda" else 1):
+            with torch.no_grad():
+                encoded = self.backbone.encode([image for _, image in chunk])
+            for (view, _), features in zip(chunk, encoded, strict=True):
+                view.features, view.image = features, None
+                if self.cache and view.key:
+                    self.cache.put(view.key, {"features": features.cpu().contiguous(), "size": torch.tensor(view.size)})
+        return torch.cat([view.features.to(device) for view in views if view.features is not None])
