@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
-from tqdm import tqdm
 
 from joppo.data.photos import Photo
 from joppo.data.splits import FEWEST, Scale, Splits, make_splits
 from joppo.errors import check_range
 from joppo.files import atomically
+from joppo.progress import progress
 
 SIDE = 224
 CANVAS = 2 * SIDE  # drawn large, then reduced, for smooth edges
@@ -65,7 +65,9 @@ def render(attributes: dict[str, float], rng: np.random.Generator) -> Image.Imag
     flower = _flower(rng, x if rng.random() < 0.5 else 1 - x, rng.uniform(0.36, 0.5), level["content"])
     focus = level["depth_of_field"]
     field = _field(rng).filter(ImageFilter.GaussianBlur(7 * focus))
-    scene = Image.alpha_composite(field, flower.filter(ImageFilter.GaussianBlur(5 * (1 - focus)))).convert("RGB")
+    scene = Image.alpha_composite(field, flower.filter(ImageFilter.GaussianBlur(5 * (1 - focus)))).convert(
+        "RGB"
+    )
     scene = ImageEnhance.Color(scene.reduce(2)).enhance(0.1 + level["color"])
     return ImageEnhance.Brightness(scene).enhance(0.3 + 0.75 * level["lighting"])
 
@@ -76,8 +78,9 @@ def read(folder: str, attributes: Sequence[str], train_size: int, val_size: int,
     for split, size in sizes.items():
         check_range(f"data.{split}_size", size, FEWEST, whole=True)
     scenes = [(kind, split, index) for kind, split in enumerate(sizes) for index in range(sizes[split])]
-    labelled = []
-    for kind, split, index in tqdm(scenes, "Rendering scenes", unit="scene", delay=1):
+    labelled, bar = [], progress("Rendering scenes", len(scenes), "scene")
+    for kind, split, index in scenes:
+        bar.update()
         rng = np.random.default_rng([kind, index])
         truth = dict(zip(SHARES, rng.uniform(1, 5, len(SHARES)).tolist(), strict=True))
         # Stretched about the middle, since a mean of five independent scores would rarely leave it.
@@ -88,4 +91,5 @@ def read(folder: str, attributes: Sequence[str], train_size: int, val_size: int,
                 render(truth, rng).save(draft, "JPEG", quality=92)
         known = {name: truth[name] for name in attributes if name in truth}
         labelled.append((split, Photo(path.name, path, float(np.clip(overall, 1, 5)), known), path.name))
+    bar.close()
     return replace(make_splits("scenes", Scale(), labelled, val_size), synthetic=True)

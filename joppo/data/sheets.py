@@ -99,10 +99,14 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
                     f"{where} has more cells than the header. Put quotes around any cell that holds {separator!r}."
                 )
             if any("\n" in cells[at] for at in columns.values()):
-                raise InputError(f"{where}: a cell runs over several lines. Look for an unclosed quote above it.")
+                raise InputError(
+                    f"{where}: a cell runs over several lines. Look for an unclosed quote above it."
+                )
             rows.append(Row(where, {name: cells[at] for name, at in columns.items()}))
     except csv.Error as error:
-        raise InputError(f"{path}, line {start + reader.line_num}: {error}. Look for an unclosed quote.") from None
+        raise InputError(
+            f"{path}, line {start + reader.line_num}: {error}. Look for an unclosed quote."
+        ) from None
     if not rows:
         raise InputError(f"{path} has a header but no rows.")
     return rows
@@ -110,10 +114,15 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 def inert_path(name: str) -> str:
     """A name for the same file that no spreadsheet takes for a formula."""
-    return f"./{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+    return f"./{name}" if _is_formula(name) else name
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
 
 
 def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    inert = ([f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in (header, *rows))
+    csv.writer(text).writerows(inert)
     write_text(path, text.getvalue())

@@ -27,7 +27,9 @@ class Scale:
         match bounds:
             case [int() | float() as low, int() | float() as high] if -math.inf < low < high < math.inf:
                 return cls(low, high)
-        raise InputError(f"data.scale is {bounds}: give the lowest and highest rating, as in data.scale=[0,10].")
+        raise InputError(
+            f"data.scale is {bounds}: give the lowest and highest rating, as in data.scale=[0,10]."
+        )
 
     def inward(self, rating: float) -> float:
         return 1 + (rating - self.low) * (4 / (self.high - self.low))
@@ -47,6 +49,12 @@ class Splits:
     synthetic: bool = False
 
 
+def fingerprint(*splits: Sequence[Photo]) -> str:
+    """Changes with any photo's name, split or label, but not with where the data set is kept."""
+    rows = [[(photo.name, photo.mos, photo.attributes, photo.answer) for photo in split] for split in splits]
+    return hashlib.sha256(repr(rows).encode("utf-8", "backslashreplace")).hexdigest()[:16]
+
+
 def data_folder(root: str | None, layout: str) -> Path:
     if root is None or not Path(str(root)).expanduser().is_dir():
         problem = "is not set" if root is None else f"is {root}, which is not a folder"
@@ -57,7 +65,9 @@ def data_folder(root: str | None, layout: str) -> Path:
     return Path(str(root)).expanduser()
 
 
-def rated_photo(row: Row, root: Path, name: str, overall: str, attributes: Mapping[str, str], scale: Scale) -> Photo:
+def rated_photo(
+    row: Row, root: Path, name: str, overall: str, attributes: Mapping[str, str], scale: Scale
+) -> Photo:
     """The photo of one row. `overall` and the values of `attributes` are column names."""
     largest = max(abs(scale.low), abs(scale.high))
     rating = row.number(overall, largest)
@@ -70,9 +80,17 @@ def rated_photo(row: Row, root: Path, name: str, overall: str, attributes: Mappi
     return Photo(name, locate(root, name), scale.inward(rating), rated)
 
 
-def make_splits(name: str, scale: Scale, labelled: Iterable[tuple[str, Photo, str]], val_size: int) -> Splits:
+def make_splits(
+    name: str,
+    scale: Scale,
+    labelled: Iterable[tuple[str, Photo, str]],
+    val_size: int,
+    train_size: int | None = None,
+) -> Splits:
     """Sort (split, photo, where it was listed) into splits, carving from train those that are empty."""
     check_range("data.val_size", val_size, FEWEST, whole=True)
+    if train_size is not None:
+        check_range("data.train_size", train_size, FEWEST, whole=True)
     parts: dict[str, list[Photo]] = {"test": [], "val": [], "train": []}
     listed: dict[Path, tuple[str, float, str]] = {}
     for split, photo, where in labelled:
@@ -80,11 +98,16 @@ def make_splits(name: str, scale: Scale, labelled: Iterable[tuple[str, Photo, st
             listed[photo.path] = split, photo.mos, where
             parts[split].append(photo)
         elif (first := listed[photo.path])[:2] != (split, photo.mos):
-            clash = f"in both {first[0]} and {split}" if first[0] != split else "twice, with different ratings"
+            clash = (
+                f"in both {first[0]} and {split}" if first[0] != split else "twice, with different ratings"
+            )
             raise InputError(f"{photo.name} is listed {clash} ({first[2]}; {where}). Keep one of the rows.")
 
     # Ordered by a hash of the path, so the carving depends on neither the seed nor the order of rows.
-    pool = sorted(parts["train"], key=lambda photo: hashlib.sha256(locate(Path(), photo.name).as_posix().encode()).digest())
+    pool = sorted(
+        parts["train"],
+        key=lambda photo: hashlib.sha256(locate(Path(), photo.name).as_posix().encode()).digest(),
+    )
     share = max(FEWEST, round(HELD_OUT * len(pool)))
     for split, size in (("test", share), ("val", min(share, val_size))):
         if not parts[split]:
@@ -98,7 +121,7 @@ def make_splits(name: str, scale: Scale, labelled: Iterable[tuple[str, Photo, st
     for split, photos in parts.items():
         _check_usable(split, photos)
     # Dropped here, so that no later code can train on an attribute's label.
-    train = [replace(photo, attributes={}) for photo in parts["train"]]
+    train = [replace(photo, attributes={}) for photo in parts["train"][:train_size]]
     return Splits(name, scale, train, parts["val"], parts["test"], twins)
 
 

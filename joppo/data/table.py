@@ -13,7 +13,13 @@ SPLITS = {
 }
 
 
-def read(root: str | None, attributes: Sequence[str], scale: Sequence[float] = (1, 5), val_size: int = 1000) -> Splits:
+def read(
+    root: str | None,
+    attributes: Sequence[str],
+    scale: Sequence[float] = (1, 5),
+    val_size: int = 1000,
+    train_size: int | None = None,
+) -> Splits:
     folder, ratings = data_folder(root, "your photos and labels.csv"), Scale.of(scale)
     rows = read_sheet(folder / "labels.csv", ["image", "overall"], ["split", *attributes])
     has_splits = any(row.cells.get("split") for row in rows)
@@ -25,4 +31,4 @@ def read(root: str | None, attributes: Sequence[str], scale: Sequence[float] = (
             raise InputError(f"{row.where}: `split` is {split!r}. Write train, val or test.")
         photo = rated_photo(row, folder, row.text("image"), "overall", columns, ratings)
         labelled.append((SPLITS[split.lower()], photo, row.where))
-    return make_splits("table", ratings, labelled, val_size)
+    return make_splits("table", ratings, labelled, val_size, train_size)

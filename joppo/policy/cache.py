@@ -8,6 +8,7 @@ from pathlib import Path
 import safetensors.torch
 from torch import Tensor
 
+from joppo.errors import check_range
 from joppo.files import atomically
 
 log = logging.getLogger(__name__)
@@ -19,8 +20,9 @@ class TensorCache:
     A damaged entry is a miss and a failed write is skipped: the cache never stops a run.
     """
 
-    def __init__(self, folder: Path, gigabytes: float) -> None:
-        self.folder, self.limit = folder, int(gigabytes * 1e9)
+    def __init__(self, folder: Path | str, gigabytes: float) -> None:
+        check_range("cache.gigabytes", gigabytes, 0)
+        self.folder, self.limit = Path(folder).expanduser(), int(gigabytes * 1e9)
         self.room = 0  # bytes that may be written before the folder is measured again
         self.warned = False
 

@@ -89,9 +89,17 @@ class Grammar:
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
 
-    def target(self, values: Values) -> list[int]:
-        """An answer's tokens for SFT, cut where the sampler cuts them."""
-        return [token for piece in self.form.pieces(values) for token in self.encode(piece)] + self.end_tokens[:1]
+    def target(self, values: Values) -> list[tuple[int, int]]:
+        """An answer's tokens for SFT, cut where the sampler cuts them, each with the rule that it trains under.
+
+        Every token trains, over the whole vocabulary, unless the form is one that is never written freely.
+        """
+        pieces = [self.encode(piece) for piece in self.form.pieces(values)]
+        if self.form.writable:
+            return [(token, ANY) for piece in (*pieces, self.end_tokens[:1]) for token in piece]
+        picks = (part for part in self.constrained if isinstance(part, Pick))
+        rules = [rule for part in picks for rule in (FORCED, int(part.rules[0, 0]))]
+        return [(token, rule) for piece, rule in zip(pieces, rules, strict=True) for token in piece]
 
     def decode(self, tokens: Tensor) -> list[str]:
         rows = [[token for token in row if token != PAD] for row in tokens.tolist()]
@@ -111,7 +119,9 @@ class Grammar:
 
     def _line(self) -> tuple[int, int, Tensor, int]:
         """The rules, stop tokens and closer for a line of text. It starts with a word, so it is never empty."""
-        texts = self.tokenizer.backend_tokenizer.decode_batch([[token] for token in range(len(self.ordinary))])
+        texts = self.tokenizer.backend_tokenizer.decode_batch(
+            [[token] for token in range(len(self.ordinary))]
+        )
         breaks = torch.tensor(["\n" in text for text in texts])
         runs_on = torch.tensor([bool(text.partition("\n")[2].strip("\n")) for text in texts])
         wordy = torch.tensor([any(letter.isalnum() for letter in text) for text in texts])
@@ -124,7 +134,9 @@ class Grammar:
         if set(nodes) & set(paths) or len(set(paths)) < len(paths):
             raise InputError(f"This model's tokenizer cannot tell apart the answers {', '.join(options)}.")
         ids = sorted({token for path in paths for token in path})
-        children = {node: tuple(sorted({p[len(node)] for p in paths if p[: len(node)] == node})) for node in nodes}
+        children = {
+            node: tuple(sorted({p[len(node)] for p in paths if p[: len(node)] == node})) for node in nodes
+        }
         longest = max(map(len, paths))
 
         def table(rows: list, dtype: torch.dtype = torch.long) -> Tensor:
@@ -141,7 +153,9 @@ class Grammar:
             lead,
             values=table([*options.values()], torch.float64),
             tokens=padded([list(path) for path in paths], PAD),
-            rules=padded([[self._among(children[p[:depth]]) for depth in range(len(p))] for p in paths], FORCED),
+            rules=padded(
+                [[self._among(children[p[:depth]]) for depth in range(len(p))] for p in paths], FORCED
+            ),
             nodes=padded([[nodes.index(p[:depth]) for depth in range(len(p))] for p in paths], 0),
             ids=table(ids),
             allowed=table([[token in children[node] for token in ids] for node in nodes], torch.bool),

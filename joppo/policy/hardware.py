@@ -11,8 +11,10 @@ from joppo.errors import InputError
 GIB = 2**30
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def best_device(accelerator: str = "auto") -> torch.device:
+    if accelerator in ("gpu", "cuda") and not torch.cuda.is_available():
+        raise InputError("trainer.accelerator asks for a GPU, and torch finds none. Set it to auto or cpu.")
+    return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from joppo.policy.attention import Attend, Packed
 from joppo.policy.backbones.base import Backbone
-from joppo.policy.grammar import ANY, FORCED, PAD
+from joppo.policy.grammar import FORCED, PAD
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class Prompts:
     last_position: Tensor  # [B]
 
     @classmethod
-    def build(cls, backbone: Backbone, prompts: Sequence[tuple[Tensor, Tensor]], features: Tensor) -> "Prompts":
+    def build(
+        cls, backbone: Backbone, prompts: Sequence[tuple[Tensor, Tensor]], features: Tensor
+    ) -> "Prompts":
         device = features.device
         ids = torch.cat([ids[:-1] for ids, _ in prompts])
         words, photos = backbone.text.embed_tokens(ids.to(device)), backbone.project(features)
@@ -48,17 +50,21 @@ class Completions:
     log_probs: Tensor  # when it was sampled
 
     @classmethod
-    def targets(cls, answers: Sequence[Sequence[int]]) -> "Completions":
-        """One answer for each photo, with every token free."""
-        tokens = pad_sequence([torch.tensor(answer) for answer in answers], True, PAD)[:, None]
-        return cls(tokens, torch.where(tokens == PAD, FORCED, ANY), torch.zeros(tokens.shape))
+    def targets(cls, answers: Sequence[Sequence[tuple[int, int]]]) -> "Completions":
+        """One answer for each photo, as pairs of a token and its rule."""
+        tokens, rules = pad_sequence([torch.tensor(answer) for answer in answers], True, PAD)[:, None].unbind(
+            -1
+        )
+        return cls(tokens, rules.masked_fill(tokens == PAD, FORCED), torch.zeros(tokens.shape))
 
     @classmethod
     def join(cls, parts: Sequence["Completions"]) -> "Completions":
         longest = max(part.tokens.shape[2] for part in parts)
 
         def joined(tensors: list[Tensor], fill: int) -> Tensor:
-            return torch.cat([torch.nn.functional.pad(x, (0, longest - x.shape[2]), value=fill) for x in tensors])
+            return torch.cat(
+                [torch.nn.functional.pad(x, (0, longest - x.shape[2]), value=fill) for x in tensors]
+            )
 
         return cls(
             joined([part.tokens for part in parts], PAD),
@@ -82,10 +88,14 @@ def run_layers(
     `recompute` keeps only each layer's input for the backward pass.
     """
     hidden, *extras = embeds.unbind(2)
-    rotation = backbone.text.rotary_emb(hidden, positions.squeeze(0))  # [axes, rows, tokens] or [rows, tokens]
+    rotation = backbone.text.rotary_emb(
+        hidden, positions.squeeze(0)
+    )  # [axes, rows, tokens] or [rows, tokens]
     for index, layer in enumerate(backbone.text.layers):
         if recompute and torch.is_grad_enabled():
-            hidden = checkpoint(layer, hidden, position_embeddings=rotation, attend=attend, use_reentrant=False)
+            hidden = checkpoint(
+                layer, hidden, position_embeddings=rotation, attend=attend, use_reentrant=False
+            )
         else:
             hidden = layer(hidden, position_embeddings=rotation, attend=attend)
         if index < len(extras):

@@ -38,13 +38,22 @@ class View:
 class Vision:
     def __init__(self, backbone: Backbone, cache: TensorCache | None, trained: bool) -> None:
         self.backbone, self.trained = backbone, trained
-        self.cache = None if trained else cache
+        self.cache = cache if cache and cache.limit and not trained else None
         self.skipped: dict[str, str] = {}  # why each unreadable photo was, by name
         # A model in a folder has no revision, and may be replaced under the same name.
         folders = [Path(value) for value in backbone.settings.values() if Path(str(value)).is_absolute()]
-        stamps = sorted(file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.safetensors"))
+        stamps = sorted(
+            file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.safetensors")
+        )
         placement = backbone.placement
-        model = [EDITION, type(backbone).__name__, backbone.settings, stamps, placement.tower_dtype, placement.device.type]
+        model = [
+            EDITION,
+            type(backbone).__name__,
+            backbone.settings,
+            stamps,
+            placement.tower_dtype,
+            placement.device.type,
+        ]
         self.salt = json.dumps(model, sort_keys=True, default=str).encode()
 
     def stream(self, groups: Iterable[Sequence[Photo]]) -> Iterator[list[View]]:
@@ -90,5 +99,7 @@ class Vision:
             for (view, _), features in zip(chunk, encoded, strict=True):
                 view.features, view.image = features, None
                 if self.cache and view.key:
-                    self.cache.put(view.key, {"features": features.cpu().contiguous(), "size": torch.tensor(view.size)})
+                    self.cache.put(
+                        view.key, {"features": features.cpu().contiguous(), "size": torch.tensor(view.size)}
+                    )
         return torch.cat([view.features.to(device) for view in views if view.features is not None])

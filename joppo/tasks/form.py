@@ -67,9 +67,16 @@ class Form:
     def texts(self) -> list[str]:
         return [field.name for _, field in self.fields if isinstance(field, Text)]
 
+    @property
+    def writable(self) -> bool:
+        """False for a form of one-token scores, which is for models that cannot write."""
+        return not all(isinstance(field, Score) and field.levels for _, field in self.fields)
+
     def pieces(self, values: Values) -> list[str]:
         """The answer, cut wherever the sampler changes from forced to chosen tokens or back."""
-        return [piece for literal, field in self.fields for piece in (literal, field.write(values[field.name]))]
+        return [
+            piece for literal, field in self.fields for piece in (literal, field.write(values[field.name]))
+        ]
 
     def render(self, values: Values) -> str:
         return "".join(self.pieces(values))

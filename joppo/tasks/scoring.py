@@ -46,7 +46,9 @@ class Scoring:
 
     def _form(self, style: str) -> Form:
         if style == "levels":
-            return Form(tuple((" " + name.replace("_", " "), Score(name, levels=True)) for name in self.names))
+            return Form(
+                tuple((" " + name.replace("_", " "), Score(name, levels=True)) for name in self.names)
+            )
         fields: list[tuple[str, Field]] = []
         if style == "reasoned":
             for index, name in enumerate(self.names):
@@ -76,7 +78,8 @@ class Scoring:
         """Warm-start targets, which know no rating.
 
         The overall score follows the attributes' mean, because the rank reward needs a positive slope on each.
+        The attributes share half their variance: from independent ones, a small model is slow to learn that.
         """
-        attributes = rng.normal(3, 0.9, len(self.attributes)).clip(1, 5)
+        attributes = (3 + rng.normal(0, 0.64) + rng.normal(0, 0.64, len(self.attributes))).clip(1, 5)
         overall = np.clip(attributes.mean() + rng.normal(0, 0.2), 1, 5)
         return dict(zip(self.names, [*attributes.tolist(), float(overall)], strict=True))

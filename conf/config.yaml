@@ -1,0 +1,74 @@
+# Later entries override earlier ones: a model preset also sets the sizes and rates that suit it.
+defaults:
+  - _self_
+  - data: para
+  - task: scoring
+  - reward: joint
+  - trainer: default
+  - logger: wandb
+  - model: qwen2_5_vl_7b
+  - override hydra/job_logging: none
+
+seed: 0
+
+model:
+  billions: ??? # of weights, to refuse a machine that is too small before any download
+  precision: auto # or fp32, bf16, 4bit
+  adapter:
+    _target_: joppo.policy.adapter.Adapter
+    rank: 64
+    alpha: ${.rank}
+    train_tower: false # true adds LoRA to the vision tower, which can then not be cached
+  chunking: # photos that pass through the model at once: these set memory and speed, not the result
+    _target_: joppo.policy.policy.Chunking
+    sample_rows: 16
+    update_rows: 1
+    recompute: false # gradient checkpointing
+
+# Stage 1. The batch, rate, warm-up and epoch are the paper's.
+sft:
+  _target_: joppo.training.settings.SFTSettings
+  file: null # JSONL of photos and answers; without one, a warm start teaches the form
+  epochs: 1
+  warm_steps: 40
+  batch_size: 32
+  lr: 1e-4
+  warmup: 0.03
+
+# Stage 2. The group and the rate are the paper's. The rest is ours; the paper's batch is 512.
+rl:
+  _target_: joppo.training.settings.RLSettings
+  batch_size: 64 # photos in a step, over all ranks
+  group: 6
+  lr: 8e-6
+  warmup: 0.03
+  temperature: 1.0
+  clip: 0.2
+  kl: 0.04 # 0 also skips the reference's forward pass
+  free: false # true lets the model write anything, as the paper does
+  format_reward: 1.0 # for an answer that parses, which all do unless `free`
+
+checkpoint:
+  _target_: joppo.training.settings.CheckpointSettings
+  every_n_steps: 10
+
+cache: # of the frozen tower's output, shared by all runs
+  _target_: joppo.policy.cache.TensorCache
+  folder: ${oc.env:JOPPO_CACHE,${oc.env:XDG_CACHE_HOME,'~/.cache'}/joppo}/vision
+  gigabytes: 20 # 0 turns it off
+
+hydra:
+  hydra_logging:
+    root: {level: WARNING}
+    loggers: {hydra: {level: INFO}, hydra_plugins: {level: INFO}}
+  output_subdir: null # a run writes config.json, once it knows that the folder is its own
+  run:
+    dir: outputs/${run_name:${now:%Y-%m-%d_%H-%M-%S},${hydra.overrides.task}}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: ${job_name:${hydra.overrides.task}}
+  job:
+    name: joppo
+  callbacks:
+    sweep:
+      _target_: joppo.sweep.Sweep

@@ -1,0 +1,11 @@
+# One task for each GPU. Set trainer.devices and trainer.num_nodes, or gpus_per_node and nodes: the rest follows.
+defaults:
+  - submitit_slurm
+partition: null
+account: null
+timeout_min: 1440
+signal_delay_s: 300 # the warning before the time limit: it must leave time for a step and a checkpoint
+nodes: ${first:${trainer.num_nodes},1}
+gpus_per_node: ${gpus:${trainer.accelerator},${trainer.devices}}
+tasks_per_node: ${first:${trainer.devices},${.gpus_per_node},1}
+cpus_per_task: null

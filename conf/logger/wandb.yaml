@@ -1,0 +1,6 @@
+_target_: joppo.training.settings.LoggerSettings
+mode: auto # online if there is a key, else offline; or offline, disabled
+project: ${oc.env:WANDB_PROJECT,joppo}
+entity: null
+group: ${sweep_name:${hydra:mode},${hydra:sweep.dir}}
+photos: false # true puts photos in the sample table; rated sets often forbid passing them on

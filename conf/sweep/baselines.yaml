@@ -1,0 +1,7 @@
+# @package _global_
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      reward: joint,thurstone,threshold
+      seed: 0,1,2

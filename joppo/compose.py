@@ -1,0 +1,93 @@
+"""Hydra's side of a run: where the configs are, the resolvers that they use, and its errors in plain words."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from joppo.errors import InputError
+from joppo.evaluation.folder import flatten, is_incidental
+from joppo.plan import unknown_setting
+
+_HERE = Path(__file__).resolve().parent
+CONF = _HERE / "conf" if (_HERE / "conf").is_dir() else _HERE.parent / "conf"  # a wheel, or a checkout
+
+
+def job_name(overrides: Sequence[str]) -> str:
+    """A folder name that follows from a job's own settings, so that it stays when a sweep's grid grows."""
+    bare = sorted(override.lstrip("+") for override in overrides)
+    keys = [override.partition("=")[0] for override in bare]
+    kept = [text for text, key in zip(bare, keys, strict=True) if key != "sweep" and not is_incidental(key)]
+    whole = ",".join(text.removeprefix("experiment=") for text in kept).replace("=", "-") or "run"
+    # Nothing is left that a shell or Hydra's override grammar would need quoted.
+    name = re.sub(r"[^A-Za-z0-9_.,-]+", "_", whole).lstrip(".-")
+    digest = f"-{hashlib.sha256(whole.encode()).hexdigest()[:8]}" if name != whole or len(name) > 120 else ""
+    return name[:120].replace(",", "+") + digest
+
+
+def _run_name(now: str, overrides: Sequence[str]) -> str:
+    """A Slurm job keeps its folder when it is requeued, and all its tasks agree on it."""
+    job = os.environ.get("SLURM_JOB_ID")
+    if job:
+        return f"slurm-{job}-{job_name(overrides)}"
+    return "-".join([now, *(text.partition("=")[2] for text in overrides if text.startswith("+experiment="))])
+
+
+def _first(*values: Any) -> Any:
+    return next(value for value in values if value is not None)
+
+
+for _name, _resolver in {
+    "job_name": job_name,
+    "run_name": _run_name,
+    "first": _first,
+    "gpus": lambda accelerator, devices: None if accelerator == "cpu" else devices or 1,
+    "sweep_name": lambda mode, folder: Path(folder).name if mode.name == "MULTIRUN" else None,
+}.items():
+    OmegaConf.register_new_resolver(_name, _resolver, replace=True)
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return resolved
+
+
+def composed(overrides: Sequence[str], **options: Any) -> DictConfig:
+    if GlobalHydra.instance().is_initialized():
+        return hydra.compose("config", list(overrides), **options)
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return hydra.compose("config", list(overrides), **options)
+
+
+def explain(error: Exception, overrides: Sequence[str]) -> InputError:
+    """Hydra would advise adding an unknown key with `+`, after which nothing would read it."""
+    if unknown := re.match(r"Could not override '([\w.]+)'.\s+To append", str(error)):
+        groups = [text for text in overrides if (CONF / text.lstrip("+").partition("=")[0]).is_dir()]
+        chosen = [text for text in groups if "," not in text and not text.startswith("+sweep")]
+        return unknown_setting(unknown[1], flatten(OmegaConf.to_container(composed(chosen))))  # type: ignore[arg-type]
+    return InputError(str(error).partition("Config search path")[0].strip())
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise explain(error, [text for text in sys.argv[1:] if "=" in text and text[0] != "-"]) from error
+    except RuntimeError as error:
+        if not type(error).__module__.startswith("submitit"):
+            raise
+        raise InputError(
+            f"Slurm refused or lost a job. The same sweep finishes what is missing.\n{error}"
+        ) from error

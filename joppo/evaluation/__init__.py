@@ -1,0 +1,1 @@
+"""Metrics, a run's files, and the reports made from them."""

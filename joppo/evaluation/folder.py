@@ -1,0 +1,123 @@
+"""A run's folder: which files it holds, and that it holds one run only."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from joppo.errors import InputError
+from joppo.files import read_json, write_json
+
+# These settings change where a run is and how fast it goes, so a resumed run may change them.
+INCIDENTAL = (
+    *("cache", "checkpoint", "logger", "data.root", "data.folder", "model.billions", "model.chunking"),
+    *(f"trainer.{name}" for name in ("accelerator", "devices", "num_nodes", "enable_progress_bar")),
+)
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def is_incidental(key: str) -> bool:
+    return any(f"{key}.".startswith(f"{name}.") for name in INCIDENTAL)
+
+
+def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide a run's result, by their dotted names."""
+    return {key: value for key, value in flatten(settings).items() if not is_incidental(key)}
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.json"
+        self.history = path / "history.jsonl"
+        self.stage1, self.last, self.best = (
+            path / "checkpoints" / f"{x}.ckpt" for x in ("stage1", "last", "best")
+        )
+        self.judge = path / "judge"
+        self.predictions = path / "predictions.csv"
+        self.samples = path / "samples.json"
+        self.report = path / "report.html"
+        self.metrics = path / "metrics.json"  # written last, so it marks a finished run
+        self.failure = path / "error.txt"
+        self._appending = False
+
+    @classmethod
+    def within(cls, sweep: Path) -> list["RunFolder"]:
+        folders = [cls(path) for path in sorted(sweep.glob("[!.]*/"))]
+        return [folder for folder in folders if folder.config.exists() or folder.failure.exists()]
+
+    @property
+    def status(self) -> str:
+        if self.metrics.exists():
+            return "finished"
+        if self.failure.exists():
+            return "failed: " + self.failure.read_text(encoding="utf-8").strip().rpartition("\n")[2]
+        return f"unfinished, at step {max((row.get('step', 0) for row in self.read_history()), default=0)} of stage 2"
+
+    def check(self, settings: Mapping[str, Any]) -> None:
+        """Refuse a folder that holds another run's work."""
+        work = [self.stage1, self.last, self.best, self.judge, self.predictions, self.report, self.metrics]
+        if not (found := [path for path in work if path.exists()]):
+            return
+        if not self.config.exists():
+            raise InputError(
+                f"{found[0]} exists, and no run's config.json is beside it. Choose a new hydra.run.dir."
+            )
+        then, now = decisive(read_json(self.config)), decisive(settings)
+        changes = [
+            f"{key} was {then.get(key, 'absent')} and is now {now.get(key, 'absent')}"
+            for key in sorted(then | now)
+            if then.get(key) != now.get(key)
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds a run with other settings: {'; '.join(changes)}. "
+                "Undo that to resume it, or choose a new hydra.run.dir."
+            )
+
+    @contextmanager
+    def claimed(self, settings: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder for this process. The system lifts the lock when a process dies."""
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=10)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another run is using {self.path}. Wait for it, or choose a new hydra.run.dir."
+            ) from None
+        try:
+            self.check(settings)
+            for stale in (self.failure, *self.path.glob("checkpoints/.*.part")):
+                stale.unlink(missing_ok=True)
+            write_json(self.config, settings)
+            yield
+        finally:
+            lock.release()
+
+    def append_history(self, row: Mapping[str, Any]) -> None:
+        defined = {
+            key: value if value is not None and math.isfinite(value) else None for key, value in row.items()
+        }
+        with self.history.open("a", encoding="utf-8") as file:
+            # A killed run may have left half a line.
+            file.write("\n" * (not self._appending and file.tell() > 0) + json.dumps(defined) + "\n")
+        self._appending = True
+
+    def read_history(self) -> list[dict[str, Any]]:
+        """One row for each step. Steps that a resumed run took again count as they were taken last."""
+        rows: dict[tuple[int, int], dict[str, Any]] = {}
+        for line in self.history.read_bytes().splitlines() if self.history.exists() else []:
+            with suppress(ValueError):
+                row = json.loads(line)
+                rows.setdefault((row.get("step", -1), row.get("sft/step", 0)), {}).update(row)
+        return [rows[key] for key in sorted(rows)]

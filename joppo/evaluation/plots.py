@@ -1,0 +1,108 @@
+"""The reports' figures."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+History = Sequence[Mapping[str, Any]]
+BLUE = "#2563a8"
+CURVES = {
+    "val/srcc": "Validation SRCC",
+    "val/mae": "Validation MAE",
+    "train/reward": "Reward",
+    "val/halo": "Halo, on validation",
+    "train/kl": "KL from stage 1",
+    "train/entropy": "Entropy",
+    "train/flat_groups": "Share of flat groups",
+    "train/grad_norm": "Gradient norm",
+}
+
+
+def data_url(figure: Figure) -> str:
+    data = io.BytesIO()
+    figure.savefig(data, format="png", dpi=130)
+    return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}"
+
+
+def panels(count: int, across: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+    across = min(across, count)
+    down = -(-count // across)
+    figure = Figure((size[0] * across, size[1] * down), layout="constrained")
+    axes = [figure.add_subplot(down, across, index + 1) for index in range(count)]
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", r"\$")  # matplotlib would read it as maths
+
+
+def draw_curve(panel: Axes, history: History, key: str, **style: Any) -> None:
+    points = np.array([(row["step"], row[key]) for row in history if row.get(key) is not None])
+    if len(points) > 120:  # single steps are noisy, so neighbours are averaged
+        points = np.array([part.mean(0) for part in np.array_split(points, 60)])
+    if len(points):
+        panel.plot(
+            *points.T, marker="o" if len(points) < 25 else None, markersize=3.5, linewidth=1.5, **style
+        )
+    panel.set(title=CURVES[key], xlabel="Step of stage 2")
+    panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    panel.grid(alpha=0.2)
+
+
+def curves(groups: Mapping[str, Sequence[History]]) -> Figure:
+    """A panel for each curve that was logged, and a colour for each group of runs."""
+    rows = [row for runs in groups.values() for history in runs for row in history]
+    keys = [key for key in CURVES if any(row.get(key) is not None for row in rows)] or ["val/srcc"]
+    figure, axes = panels(len(keys), 4, (2.9, 2.4))
+    for panel, key in zip(axes, keys, strict=True):
+        for index, (label, runs) in enumerate(groups.items()):
+            for number, history in enumerate(runs):
+                named = _literal(label) if panel is axes[0] and number == 0 else None
+                draw_curve(panel, history, key, color=f"C{index}" if len(groups) > 1 else BLUE, label=named)
+    if len(groups) > 1 and axes[0].lines:
+        figure.legend(loc="outside lower center", ncols=10, frameon=False)
+    return figure
+
+
+def outcome(history: History, points: Sequence[Sequence[float]]) -> Figure:
+    """How the ranking was learned, and the test photos' scores against their ratings."""
+    figure, (left, right) = panels(2, 2, (4.6, 3.6))
+    draw_curve(left, history, "val/srcc", color=BLUE)
+    rated, scored = np.array(points).T
+    right.scatter(
+        rated, scored, s=12, color=BLUE, alpha=float(np.clip(15 / len(rated) ** 0.5, 0.1, 0.8)), linewidths=0
+    )
+    ends = min(rated.min(), scored.min()), max(rated.max(), scored.max())
+    right.plot(ends, ends, color="grey", linewidth=1, linestyle="--")
+    right.set(title=f"{len(rated):,} test photos", xlabel="Rating", ylabel="The judge's overall score")
+    return figure
+
+
+def heat_maps(maps: Mapping[tuple[str, str], Mapping[tuple[Any, Any], float]]) -> Figure:
+    """For each pair of settings, the validation SRCC at each pair of their values. All share one colour scale."""
+    figure, axes = panels(len(maps), 3, (4.2, 3.2))
+    every = [value for cells in maps.values() for value in cells.values()]
+    low, high = min(every), max(every)
+    for panel, (names, cells) in zip(axes, maps.items(), strict=True):
+        down, across = (
+            sorted(set(values), key=lambda v: (str(type(v)), v)) for values in zip(*cells, strict=True)
+        )
+        grid = np.array([[cells.get((y, x), np.nan) for x in across] for y in down])
+        panel.imshow(grid, cmap="Blues", vmin=low - (high - low) / 4, vmax=high, aspect="auto")
+        for (y, x), value in np.ndenumerate(grid):
+            colour = "white" if value > (low + high) / 2 else "black"
+            panel.text(
+                x, y, "" if np.isnan(value) else f"{value:.3f}", ha="center", va="center", color=colour
+            )
+        panel.set_yticks(range(len(down)), [_literal(str(value)) for value in down])
+        panel.set_xticks(range(len(across)), [_literal(str(value)) for value in across])
+        panel.set(ylabel=names[0], xlabel=names[1])
+    return figure

@@ -1,0 +1,70 @@
+"""The Hydra entry: `python -m joppo.run +experiment=para_joint data.root=PARA`."""
+
+import os
+import sys
+import traceback
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from joppo import compose
+from joppo.errors import InputError
+from joppo.evaluation.folder import RunFolder
+from joppo.evaluation.summary import summary
+from joppo.files import write_text
+from joppo.plan import Plan
+
+
+def run(config: DictConfig, folder: RunFolder, shared: Path | None) -> None:
+    plan = Plan.of(compose.plain(config))
+    folder.check(plan.config)
+    if folder.metrics.exists():
+        print(f"{folder.path} has finished already, so there is nothing to resume.")
+    else:
+        plan.check_room()
+        plan.check_model()
+        from joppo.job import work  # these take seconds to import, so the checks come first
+        from joppo.training.launch import launch
+
+        launch(partial(work, plan, folder, shared), plan.trainer)
+    if _is_first_task():
+        print(summary(folder))
+
+
+def _is_first_task() -> bool:
+    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
+
+
+@hydra.main(str(compose.CONF), "config", version_base="1.3")
+def job(config: DictConfig) -> None:
+    about = HydraConfig.get()
+    folder = RunFolder(Path(about.runtime.output_dir))
+    try:
+        run(config, folder, folder.path.parent / ".stage1" if about.mode == RunMode.MULTIRUN else None)
+    except Exception as error:
+        if about.mode != RunMode.MULTIRUN:
+            with suppress(OSError):
+                folder.path.rmdir()  # if the run was refused before it wrote anything
+            raise
+        # The sweep goes on, and names this job at its end.
+        reason = str(error) if isinstance(error, InputError) else traceback.format_exc()
+        print(reason, file=sys.stderr)
+        if _is_first_task() or not folder.failure.exists():
+            write_text(folder.failure, reason)
+
+
+def main() -> None:
+    try:
+        with compose.plain_errors():
+            job()
+    except InputError as error:
+        sys.exit(f"joppo: {error}")
+
+
+if __name__ == "__main__":
+    main()

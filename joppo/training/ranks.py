@@ -1,0 +1,48 @@
+"""The processes that share a run, and what passes between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    size: int = 1
+    per_node: int = 1
+    device: torch.device = torch.device("cpu")
+    host: Any = None  # a gloo group that may wait for days, as it does while another job trains stage 1
+
+    @property
+    def first(self) -> bool:
+        return self.rank == 0
+
+    def share(self, items: Sequence[Value]) -> Sequence[Value]:
+        """This rank's part. The ranks' parts, joined in order, are the whole."""
+        return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value, self.host)
+        return values
+
+    def wait(self) -> None:
+        self.gather(None)
+
+    def sum_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """One all-reduce for the step. A rank that had no photos adds zeros, so none waits for another."""
+        slopes = [torch.zeros_like(value) if value.grad is None else value.grad for value in parameters]
+        if self.size > 1:
+            flat = torch.cat([slope.flatten() for slope in slopes])
+            dist.all_reduce(flat)
+            slopes = list(flat.split([value.numel() for value in parameters]))
+        for value, slope in zip(parameters, slopes, strict=True):
+            value.grad = slope.view_as(value)

@@ -1,0 +1,110 @@
+"""The training settings, checked as they are made. Nothing here imports torch."""
+
+import math
+from dataclasses import dataclass
+
+from joppo.errors import InputError, check_range
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """AdamW with a linear warm-up and a cosine decay."""
+
+    batch_size: int  # photos in one step, over all ranks
+    lr: float
+    warmup: float  # a share of the steps
+
+    def check(self, stage: str, fewest: int) -> None:
+        check_range(f"{stage}.batch_size", self.batch_size, fewest, whole=True)
+        check_range(f"{stage}.lr", self.lr, 0, above=True)
+        check_range(f"{stage}.warmup", self.warmup, 0, 1)
+
+    def steps_per_epoch(self, photos: int) -> int:
+        return max(1, photos // self.batch_size)
+
+    def factor(self, steps: int, step: int) -> float:
+        warm = math.ceil(self.warmup * steps)
+        if step < warm:
+            return (step + 1) / warm
+        return (1 + math.cos(math.pi * (step - warm) / max(1, steps - warm))) / 2
+
+
+@dataclass(frozen=True)
+class SFTSettings(Schedule):
+    file: str | None
+    epochs: int  # over the file
+    warm_steps: int  # without a file
+
+    def __post_init__(self) -> None:
+        self.check("sft", 1)
+        check_range("sft.epochs", self.epochs, 1, whole=True)
+        check_range("sft.warm_steps", self.warm_steps, 0, whole=True)
+
+    def steps(self, photos: int) -> int:
+        return self.epochs * self.steps_per_epoch(photos) if self.file else self.warm_steps
+
+
+@dataclass(frozen=True)
+class RLSettings(Schedule):
+    group: int
+    temperature: float
+    clip: float
+    kl: float
+    free: bool
+    format_reward: float
+
+    def __post_init__(self) -> None:
+        self.check("rl", 2)
+        check_range("rl.group", self.group, 2, whole=True)
+        check_range("rl.temperature", self.temperature, 0, above=True)
+        check_range("rl.clip", self.clip, 0, 1, above=True)
+        check_range("rl.kl", self.kl, 0)
+        check_range("rl.format_reward", self.format_reward, 0)
+
+
+@dataclass(frozen=True)
+class TrainerSettings:
+    accelerator: str
+    devices: int | None  # ranks on each node
+    num_nodes: int | None
+    max_steps: int | None
+    max_epochs: int
+    min_steps: int
+    val_check_interval: int
+    gradient_clip_val: float
+    enable_progress_bar: bool
+
+    def __post_init__(self) -> None:
+        if self.accelerator not in ("auto", "cpu", "gpu", "cuda"):
+            raise InputError(f"trainer.accelerator is {self.accelerator!r}: choose auto, cpu or gpu.")
+        for name, low in (("devices", 1), ("num_nodes", 1), ("max_steps", 0)):
+            if getattr(self, name) is not None:
+                check_range(f"trainer.{name}", getattr(self, name), low, whole=True)
+        for name in ("max_epochs", "min_steps", "val_check_interval"):
+            check_range(f"trainer.{name}", getattr(self, name), 1, whole=True)
+        check_range("trainer.gradient_clip_val", self.gradient_clip_val, 0, above=True)
+
+    def steps(self, per_epoch: int) -> int:
+        """Stage 2's length."""
+        return max(self.min_steps, self.max_epochs * per_epoch) if self.max_steps is None else self.max_steps
+
+
+@dataclass(frozen=True)
+class CheckpointSettings:
+    every_n_steps: int
+
+    def __post_init__(self) -> None:
+        check_range("checkpoint.every_n_steps", self.every_n_steps, 1, whole=True)
+
+
+@dataclass(frozen=True)
+class LoggerSettings:
+    mode: str
+    project: str
+    entity: str | None
+    group: str | None
+    photos: bool
+
+    def __post_init__(self) -> None:
+        if self.mode not in ("auto", "offline", "disabled"):
+            raise InputError(f"logger.mode is {self.mode!r}: choose auto, offline or disabled.")

@@ -1,0 +1,108 @@
+"""Where a run's curves go: its folder's history, and its one W&B run."""
+
+import logging
+import os
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import wandb
+
+from joppo.evaluation.folder import RunFolder
+from joppo.evaluation.samples import Sample
+from joppo.files import write_text
+from joppo.training.interrupts import Stopped
+from joppo.training.settings import LoggerSettings
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 60  # seconds to wait for W&B's server, at the start and at the end
+
+
+class Tracker:
+    """The tracker of every rank but the first, which records nothing."""
+
+    def record(self, row: Mapping[str, Any]) -> None:
+        pass
+
+    def show(self, samples: Sequence[Sample], step: int) -> None:
+        pass
+
+    def summarise(self, metrics: Mapping[str, Any], judge: Path) -> None:
+        pass
+
+    def __enter__(self) -> "Tracker":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        pass
+
+
+class WandbTracker(Tracker):
+    def __init__(
+        self, folder: RunFolder, settings: LoggerSettings, config: dict[str, Any], photos: bool
+    ) -> None:
+        self.folder, self.photos = folder, photos
+        identity = folder.path / "wandb" / "run_id"
+        if not identity.exists():
+            write_text(identity, uuid.uuid4().hex[:12])
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+
+        def start(mode: Any) -> wandb.Run:
+            return wandb.init(
+                mode=mode,
+                id=identity.read_text(),
+                resume="allow" if mode == "online" else None,
+                dir=folder.path,
+                name=folder.path.name,
+                project=settings.project,
+                entity=settings.entity,
+                group=settings.group,
+                config=config,
+                allow_val_change=True,
+                reinit="create_new",
+                settings=wandb.Settings(
+                    console="off", silent=mode != "online", init_timeout=PATIENCE, finish_timeout=PATIENCE
+                ),
+            )
+
+        mode = os.environ.get("WANDB_MODE", "online") if settings.mode == "auto" else settings.mode
+        try:
+            self.run = start(
+                "offline" if mode == "online" and not wandb.login(prompt=False, verify=False) else mode
+            )
+        except wandb.Error as error:
+            log.warning("W&B cannot be reached (%s), so this run is logged offline.", type(error).__name__)
+            self.run = start("offline")
+        self.run.define_metric("*", step_metric="step")
+        self.run.define_metric("sft/*", step_metric="sft/step")
+
+    def record(self, row: Mapping[str, Any]) -> None:
+        self.folder.append_history(row)
+        self.run.log({key: value for key, value in row.items() if value is not None})
+
+    def show(self, samples: Sequence[Sample], step: int) -> None:
+        columns: list[Any] = ["image", "rated", "overall", "answer", *(["photo"] if self.photos else [])]
+        rows = [
+            [one.image, one.rated, one.scores["overall"], one.answer]
+            + ([wandb.Image(one.picture(), file_type="jpg")] if self.photos else [])
+            for one in samples
+        ]
+        self.run.log({"step": step, "val/samples": wandb.Table(columns, rows)})
+
+    def summarise(self, metrics: Mapping[str, Any], judge: Path) -> None:
+        # In W&B's summary, `val/*` is the last validation, so the chosen one is `best/*`.
+        self.run.log(
+            {re.sub("^val/", "best/", key): value for key, value in metrics.items() if value is not None}
+        )
+        artifact = wandb.Artifact(f"judge-{self.run.id}", type="model")
+        artifact.add_dir(str(judge), policy="immutable", skip_cache=True)
+        self.run.log_artifact(artifact)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if isinstance(error, Stopped):
+            self.run.mark_preempting()
+        self.run.finish(exit_code=int(error is not None))
