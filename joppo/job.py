@@ -21,7 +21,7 @@ from joppo.evaluation.results import Results
 from joppo.files import write_bytes, write_json
 from joppo.judge import Judge
 from joppo.plan import Plan, build
-from joppo.policy.hardware import Placement
+from joppo.policy.hardware import Placement, keep_freed_memory
 from joppo.policy.policy import Policy
 from joppo.progress import progress
 from joppo.training import checkpoints
@@ -40,6 +40,7 @@ SAMPLE = 512  # training photos that the warm start, and a backbone's calibratio
 
 def make_policy(config: dict[str, Any], device: torch.device) -> Policy:
     model = config["model"]
+    keep_freed_memory()
     torch.manual_seed(config["seed"])  # every rank starts from the same adapter
     backbone = build(model["backbone"], placement=Placement(device, model["precision"]))
     adapter = build(model["adapter"], backbone=backbone)

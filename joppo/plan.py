@@ -18,7 +18,7 @@ from joppo.data.photos import Photo
 from joppo.data.splits import Splits, fingerprint, without_twins
 from joppo.errors import InputError, check_range
 from joppo.evaluation.folder import decisive
-from joppo.tasks.scoring import Scoring
+from joppo.tasks.scoring import ATTRIBUTES, Scoring
 from joppo.training import settings as checked
 
 if TYPE_CHECKING:
@@ -38,8 +38,11 @@ def build(node: Node, **more: Any) -> Any:
 
 def check_keys(name: str, node: Node, known: Collection[str] | None = None) -> None:
     """Refuse keys that are not `known` or, by default, arguments of the node's `_target_`."""
-    known = known or ["_target_", *inspect.signature(get_object(node["_target_"])).parameters]
-    for key in node:
+    arguments = {} if known else dict(inspect.signature(get_object(node["_target_"])).parameters)
+    known = known or ["_target_", *arguments]
+    for key, value in node.items():
+        if key in arguments and arguments[key].annotation is bool and not isinstance(value, bool):
+            raise InputError(f"{name}{key} is {value!r}: set it to true or false.")
         if key not in known:
             raise unknown_setting(f"{name}{key}", [f"{name}{other}" for other in node if other in known])
 
@@ -138,7 +141,7 @@ def _listed_weights(reward: Node, task: Scoring) -> Node:
         return reward
     for name, weight in weights.items():
         check_range(f"reward.weights.{name}", weight, 0, 1)
-        if name not in task.attributes and weight != 1:
+        if name not in task.attributes and (weight != 1 or name not in ATTRIBUTES):
             raise unknown_setting(
                 f"reward.weights.{name}", [f"reward.weights.{one}" for one in task.attributes]
             )

@@ -4,4 +4,4 @@ defaults:
   - override /data: para_sample
   - override /reward: joint
   - override /model: small
-trainer: {accelerator: cpu, max_steps: 600, val_check_interval: 50}
+trainer: {accelerator: cpu, max_steps: 1000, val_check_interval: 100}

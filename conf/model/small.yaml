@@ -13,5 +13,5 @@ model:
   chunking: {sample_rows: 64, update_rows: 16}
 task: {style: levels}
 sft: {warm_steps: 150, batch_size: 16, lr: 3e-3}
-rl: {batch_size: 16, lr: 3e-4}
+rl: {batch_size: 16, lr: 1.5e-4, kl: 0.002} # its stage 1 knows nothing that is worth staying close to
 checkpoint: {every_n_steps: 50}

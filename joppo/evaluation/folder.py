@@ -12,6 +12,7 @@ import filelock
 from joppo.errors import InputError
 from joppo.files import read_json, write_json
 
+LOCK_SECONDS = 10  # for a run that was just stopped to let go of its folder
 # These settings change where a run is and how fast it goes, so a resumed run may change them.
 INCIDENTAL = (
     *("cache", "checkpoint", "logger", "data.root", "data.folder", "model.billions", "model.chunking"),
@@ -90,7 +91,7 @@ class RunFolder:
         """Hold the folder for this process. The system lifts the lock when a process dies."""
         lock = filelock.FileLock(self.path / ".lock")
         try:
-            lock.acquire(timeout=10)
+            lock.acquire(timeout=LOCK_SECONDS)
         except filelock.Timeout:
             raise InputError(
                 f"Another run is using {self.path}. Wait for it, or choose a new hydra.run.dir."

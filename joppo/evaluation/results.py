@@ -8,10 +8,10 @@ import numpy as np
 
 from joppo.data.photos import Photo
 from joppo.data.sheets import inert_path, write_sheet
+from joppo.data.splits import Scale
 from joppo.errors import InputError
 from joppo.evaluation.metrics import Metrics, measure
 from joppo.evaluation.samples import Sample
-from joppo.data.splits import Scale
 from joppo.policy.verdict import Verdict
 
 

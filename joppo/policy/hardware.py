@@ -1,5 +1,7 @@
 """What this machine can hold, and which number formats suit it."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,17 @@ def best_device(accelerator: str = "auto") -> torch.device:
     if accelerator in ("gpu", "cuda") and not torch.cuda.is_available():
         raise InputError("trainer.accelerator asks for a GPU, and torch finds none. Set it to auto or cpu.")
     return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors' memory. By default it hands much of it back, and each layer faults it in anew.
+
+    This changes the whole process, so joppo's own commands call it and `Judge` does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, GIB)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)  # the most that it takes
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,43 @@
 """Faster forms of the layers in which the time goes. Each computes what the layer that it replaces does."""
 
+import math
 from functools import partial
 from typing import Any
 
 import peft
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
 # torch's fp32 products go through MKL, which leaves AVX-512 unused on AMD's CPUs; oneDNN uses it on all.
 # Without AVX-512, MKL is the faster of the two for all but a few rows.
 ONEDNN = torch.backends.mkldnn.is_available()
-ONEDNN_ROWS = 2**31 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64
+FEW_ROWS = 64
+ONEDNN_ROWS = 2**31 if torch.backends.cpu.get_cpu_capability() == "AVX512" else FEW_ROWS
+
+
+class _Packings:
+    """Copies of frozen weights in oneDNN's own layout. With few rows, as in sampling, laying a weight out
+    costs half as much again as the product. The budget keeps this from doubling a large model's memory."""
+
+    BUDGET = 2**28  # weights
+
+    def __init__(self) -> None:
+        self.copies = WeakTensorKeyDictionary()
+
+    def of(self, weight: Tensor) -> Tensor:
+        if not isinstance(weight, nn.Parameter):
+            return weight
+        if weight not in self.copies:
+            fits = (
+                sum(copy.numel() for copy in self.copies.values() if copy is not None) + weight.numel()
+                <= self.BUDGET
+            )
+            self.copies[weight] = torch.ops.mkldnn._reorder_linear_weight(weight, FEW_ROWS) if fits else None
+        return weight if (copy := self.copies[weight]) is None else copy
+
+
+_PACKINGS = _Packings()
 
 
 class _FrozenProduct(torch.autograd.Function):
@@ -25,12 +52,15 @@ class _FrozenProduct(torch.autograd.Function):
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear` for frozen weights."""
-    if not (ONEDNN and x.is_cpu and x.dtype == torch.float32 and 0 < x.numel() <= ONEDNN_ROWS * x.shape[-1]):
+    """`torch.nn.functional.linear` for weights that never change."""
+    rows = x.numel() // x.shape[-1]
+    if not (ONEDNN and x.is_cpu and x.dtype == torch.float32 and 0 < rows <= ONEDNN_ROWS):
         return nn.functional.linear(x, weight, bias)
     if x.requires_grad:
         return _FrozenProduct.apply(x, weight, bias)
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(
+        x, _PACKINGS.of(weight) if rows <= FEW_ROWS else weight, bias, "none", [], ""
+    )
 
 
 def _frozen(layer: nn.Linear, x: Tensor) -> Tensor:
@@ -45,8 +75,12 @@ def _lora(base: nn.Module, down: Tensor, up: Tensor, scale: float, x: Tensor) ->
     return add(flat @ down.to(x.dtype).T, up.to(x.dtype).T, alpha=scale).unflatten(0, x.shape[:-1])
 
 
-def _gelu_mlp(mlp: Any, x: Tensor) -> Tensor:
-    return mlp.fc2(torch.ops.mkldnn._linear_pointwise(x, mlp.fc1.weight, mlp.fc1.bias, "gelu", [], "tanh"))
+def _gelu_tanh(x: Tensor) -> Tensor:
+    """x·(1 + tanh u)/2 is x·sigmoid(2u), and a CPU's sigmoid is several times as fast as its tanh."""
+    if x.requires_grad or not x.is_cpu or x.dtype != torch.float32:
+        return nn.functional.gelu(x, approximate="tanh")
+    scale = math.sqrt(8 / math.pi)
+    return torch.addcmul(x.new_tensor(scale), x, x, value=0.044715 * scale).mul_(x).sigmoid_().mul_(x)
 
 
 def _rms_norm(norm: Any, x: Tensor) -> Tensor:
@@ -64,12 +98,5 @@ def speed_up(model: nn.Module) -> None:
             module.forward = partial(_frozen, module)
         elif type(module).__name__.endswith("RMSNorm") and module.weight.is_cuda:  # fused there alone
             module.forward = partial(_rms_norm, module)
-        elif ONEDNN and _is_frozen_gelu_mlp(module):
-            module.forward = partial(_gelu_mlp, module)
-
-
-def _is_frozen_gelu_mlp(module: Any) -> bool:
-    if type(getattr(module, "fc1", None)) is not nn.Linear or module.config.hidden_act != "gelu_pytorch_tanh":
-        return False
-    weight = module.fc1.weight
-    return weight.is_cpu and (weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        elif type(module).__name__ == "GELUTanh":
+            module.forward = _gelu_tanh

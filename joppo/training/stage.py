@@ -31,7 +31,7 @@ class Stage(pl.LightningModule):
     title: str
     counter: str  # the logged key that counts this stage's steps
     number: int
-    whole_rate = 0.1  # a module that trains without LoRA learns at this share of the rate
+    whole_rate = 0.25  # a module that trains without LoRA learns at this share of the rate
 
     def __init__(
         self,

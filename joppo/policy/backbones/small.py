@@ -30,7 +30,8 @@ class Projection(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(TOKENS, width))
         self.register_buffer("spread", torch.ones(TOKENS, width))
-        self.weight = nn.Parameter(torch.randn(TOKENS, width, hidden) * 0.02 / width**0.5)
+        # Nearly 0: whatever is random here stays in the scores as noise.
+        self.weight = nn.Parameter(torch.randn(TOKENS, width, hidden) * 0.002 / width**0.5)
         self.bias = nn.Parameter(torch.randn(TOKENS, hidden) * 0.1)
 
     def forward(self, features: Tensor) -> Tensor:
