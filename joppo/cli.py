@@ -38,9 +38,7 @@ def dashboard(entity: str, project: str, attributes: Sequence[str] | None) -> No
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
-        "joppo", description="A photography judge. To train one: python -m joppo.run"
-    )
+    top = argparse.ArgumentParser("joppo", description="A photography judge. To train one: python -m joppo.run")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
 
     def command(function: Callable[..., None]) -> argparse.ArgumentParser:

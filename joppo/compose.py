@@ -25,10 +25,14 @@ CONF = _HERE / "conf" if (_HERE / "conf").is_dir() else _HERE.parent / "conf"  #
 
 def job_name(overrides: Sequence[str]) -> str:
     """A folder name that follows from a job's own settings, so that it stays when a sweep's grid grows."""
-    bare = sorted(override.lstrip("+") for override in overrides)
-    keys = [override.partition("=")[0] for override in bare]
-    kept = [text for text, key in zip(bare, keys, strict=True) if key != "sweep" and not is_incidental(key)]
-    whole = ",".join(text.removeprefix("experiment=") for text in kept).replace("=", "-") or "run"
+    pairs = sorted(override.lstrip("+").partition("=")[::2] for override in overrides)
+    parts = [value for key, value in pairs if key == "experiment"]
+    for key, value in pairs:
+        if key == "data.root":  # a data set may move
+            parts.append(Path(value).name)
+        elif key not in ("experiment", "sweep") and not is_incidental(key):
+            parts.append(f"{key}-{value}")
+    whole = ",".join(parts) or "run"
     # Nothing is left that a shell or Hydra's override grammar would need quoted.
     name = re.sub(r"[^A-Za-z0-9_.,-]+", "_", whole).lstrip(".-")
     digest = f"-{hashlib.sha256(whole.encode()).hexdigest()[:8]}" if name != whole or len(name) > 120 else ""
@@ -52,7 +56,6 @@ for _name, _resolver in {
     "run_name": _run_name,
     "first": _first,
     "gpus": lambda accelerator, devices: None if accelerator == "cpu" else devices or 1,
-    "sweep_name": lambda mode, folder: Path(folder).name if mode.name == "MULTIRUN" else None,
 }.items():
     OmegaConf.register_new_resolver(_name, _resolver, replace=True)
 
@@ -88,6 +91,4 @@ def plain_errors() -> Iterator[None]:
     except RuntimeError as error:
         if not type(error).__module__.startswith("submitit"):
             raise
-        raise InputError(
-            f"Slurm refused or lost a job. The same sweep finishes what is missing.\n{error}"
-        ) from error
+        raise InputError(f"Slurm refused or lost a job. The same sweep finishes what is missing.\n{error}") from error

@@ -1,5 +1,6 @@
 """One rank's whole run: stage 1, evaluation, stage 2, and the test of the checkpoint that validation chose."""
 
+import gc
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -40,13 +41,12 @@ SAMPLE = 512  # training photos that the warm start, and a backbone's calibratio
 
 def make_policy(config: dict[str, Any], device: torch.device) -> Policy:
     model = config["model"]
+    gc.collect()  # the model of a sweep's previous job
     keep_freed_memory()
     torch.manual_seed(config["seed"])  # every rank starts from the same adapter
     backbone = build(model["backbone"], placement=Placement(device, model["precision"]))
     adapter = build(model["adapter"], backbone=backbone)
-    policy = Policy(
-        backbone, adapter, build(config["task"]), build(model["chunking"]), build(config["cache"])
-    )
+    policy = Policy(backbone, adapter, build(config["task"]), build(model["chunking"]), build(config["cache"]))
     policy.check()
     return policy
 
@@ -74,9 +74,7 @@ def _logging(folder: RunFolder, ranks: Ranks) -> Iterator[None]:
     own.setLevel(logging.INFO if ranks.first else logging.WARNING)
     handlers: list[logging.Handler] = [logging.StreamHandler(_AboveBars())]
     if ranks.first:
-        handlers.append(
-            logging.FileHandler(folder.path / "run.log", encoding="utf-8", errors="backslashreplace")
-        )
+        handlers.append(logging.FileHandler(folder.path / "run.log", encoding="utf-8", errors="backslashreplace"))
     own.handlers, own.propagate = handlers, False
     try:
         yield
@@ -92,16 +90,8 @@ class _AboveBars:
 
 
 class Job:
-    def __init__(
-        self, plan: Plan, folder: RunFolder, ranks: Ranks, tracker: Tracker, interrupts: Interrupts
-    ) -> None:
-        self.plan, self.folder, self.ranks, self.tracker, self.interrupts = (
-            plan,
-            folder,
-            ranks,
-            tracker,
-            interrupts,
-        )
+    def __init__(self, plan: Plan, folder: RunFolder, ranks: Ranks, tracker: Tracker, interrupts: Interrupts) -> None:
+        self.plan, self.folder, self.ranks, self.tracker, self.interrupts = (plan, folder, ranks, tracker, interrupts)
         self.splits = splits = plan.splits
         sizes = f"{len(splits.train):,} training, {len(splits.val):,} validation and {len(splits.test):,} test photos"
         twins = f"; {len(splits.twins)} copies of held-out photos are left out" if splits.twins else ""
@@ -111,24 +101,19 @@ class Job:
 
     def run(self, shared: Path | None) -> None:
         plan, folder = self.plan, self.folder
-        self.stage1(
-            folder.stage1 if shared is None or folder.stage1.exists() else shared / f"{plan.stage1_key}.ckpt"
-        )
+        if folder.stage1.exists():
+            log.info("Resuming the run in %s", folder.path)
+        self.stage1(folder.stage1 if shared is None or folder.stage1.exists() else shared / f"{plan.stage1_key}.ckpt")
         steps = plan.trainer.steps(plan.rl.steps_per_epoch(len(self.splits.train)))
         self.rl = RL(self.policy, self.splits.train, plan.rl, steps, *self.common, plan.reward)
         before = self.before()
         self.fit(self.rl, folder.last, validate=self.validate, validate_every=plan.trainer.val_check_interval)
-        self.ranks.wait()
-        best = checkpoints.load(folder.best)
+        best = self.ranks.from_first(lambda: checkpoints.load(folder.best))
         self.rl.restore(best)
         test = self.score(self.splits.test, f"Test, with step {best['global_step']}")
         skipped = self.rl.skipped()
         if self.ranks.first:
-            counts = {
-                "train/count": len(self.splits.train),
-                "skipped": len(skipped),
-                "twins": len(self.splits.twins),
-            }
+            counts = {"train/count": len(self.splits.train), "skipped": len(skipped), "twins": len(self.splits.twins)}
             found = {"steps": steps, "best_step": best["global_step"], **counts, **before, **best["metrics"]}
             self.finish(test, found | test.metrics("test"), skipped)
         self.ranks.wait()
@@ -140,10 +125,8 @@ class Job:
         with ExitStack() as held:
             if self.ranks.first and path != self.folder.stage1:
                 held.enter_context(filelock.FileLock(path.with_suffix(".lock")))
-                log.info(
-                    "Stage 1 is %s the sweep's other jobs", "taken from" if path.exists() else "trained for"
-                )
-            if not self.ranks.gather(path.exists())[0] and self.policy.backbone.trained_whole:
+                log.info("Stage 1 is %s the sweep's other jobs", "taken from" if path.exists() else "trained for")
+            if not self.ranks.from_first(path.exists) and self.policy.backbone.trained_whole:
                 self.calibrate(sample)
             self.fit(stage, path)
             if self.ranks.first and path != self.folder.stage1:
@@ -157,9 +140,7 @@ class Job:
                     features.append(vision.features(readable).cpu())
                 bar.update(len(views))
         if not (everyone := [part for rank in self.ranks.gather(features) for part in rank]):
-            raise InputError(
-                f"None of the first {len(photos)} training photos is readable. The log names each."
-            )
+            raise InputError(f"None of the first {len(photos)} training photos is readable. The log names each.")
         self.policy.backbone.calibrate(torch.cat(everyone))
 
     def fit(self, stage: Stage, path: Path, **validation: Any) -> None:
@@ -168,9 +149,8 @@ class Job:
 
     def before(self) -> Metrics:
         """The validation metrics of stage 1's model, measured once."""
-        known = [row for row in self.folder.read_history() if row.get("step") == 0]
-        first = self.ranks.gather(known)[0]
-        metrics = first[0] if first else self.evaluate(0)
+        known = [row for row in self.ranks.from_first(self.folder.read_history) if row.get("step") == 0]
+        metrics = known[0] if known else self.evaluate(0)
         return {key.replace("val/", "before/", 1): value for key, value in metrics.items() if key != "step"}
 
     def evaluate(self, step: int) -> Metrics:
@@ -186,9 +166,7 @@ class Job:
     def validate(self, step: int) -> None:
         """Keep the weights if their SRCC is the best so far. The file holds the figures that it is judged by."""
         metrics, path = self.evaluate(step), self.folder.best
-        if self.ranks.first and not (
-            path.exists() and _merit(checkpoints.load(path)["metrics"]) > _merit(metrics)
-        ):
+        if self.ranks.first and not (path.exists() and _merit(checkpoints.load(path)["metrics"]) > _merit(metrics)):
             checkpoints.save(self.rl.weights() | {"global_step": step, "metrics": metrics}, path)
 
     def score(self, photos: Sequence[Photo], title: str) -> Results:
@@ -210,12 +188,7 @@ class Job:
         Judge(self.policy, splits.scale).save(folder.judge)
         shown = {"range": test.across_the_range(8), "worst": test.worst(4)}
         samples = {name: [asdict(sample) for sample in group] for name, group in shown.items()}
-        about = {
-            "data": splits.name,
-            "synthetic": splits.synthetic,
-            "skipped": skipped,
-            "points": test.points(),
-        }
+        about = {"data": splits.name, "synthetic": splits.synthetic, "skipped": skipped, "points": test.points()}
         write_json(folder.samples, about | samples)
         write_run_report(folder, metrics)
         self.tracker.summarise(metrics, folder.judge)

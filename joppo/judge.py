@@ -66,28 +66,20 @@ class Judge:
                 shutil.rmtree(folder)
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], device: str | None = None, precision: str | None = None
-    ) -> "Judge":
+    def load(cls, path: str | os.PathLike[str], device: str | None = None, precision: str | None = None) -> "Judge":
         """Open a judge's folder, or the run folder that holds it. The base model is downloaded if need be."""
         folder = Path(path).expanduser()
         folder = folder / "judge" if (folder / "judge" / CARD).exists() else folder
         card = read_json(folder / CARD)
         try:
             if card["format"] != FORMAT:
-                raise InputError(
-                    f"{folder} has format {card['format']}, which a newer joppo wrote. Upgrade joppo."
-                )
+                raise InputError(f"{folder} has format {card['format']}, which a newer joppo wrote. Upgrade joppo.")
             weights = safetensors.torch.load_file(folder / WEIGHTS_FILE)
             task, scale, family = Scoring(**card["task"]), Scale.of(card["scale"]), _family(card["family"])
-            placement = Placement(
-                torch.device(device) if device else best_device(), precision or card["precision"]
-            )
+            placement = Placement(torch.device(device) if device else best_device(), precision or card["precision"])
             settings, adapter_settings = dict(card["backbone"]), dict(card["adapter"])
         except (KeyError, TypeError, OSError, safetensors.SafetensorError) as error:
-            raise InputError(
-                f"{folder} is an incomplete or damaged judge: {error!r}. Copy it again."
-            ) from error
+            raise InputError(f"{folder} is an incomplete or damaged judge: {error!r}. Copy it again.") from error
         with torch.random.fork_rng(devices=[]):  # making an adapter draws from the caller's generator
             backbone = family(placement=placement, **settings)
             adapter = Adapter(backbone, **adapter_settings)
@@ -104,6 +96,4 @@ def _family(name: str) -> Any:
                 return family
         except (ImportError, AttributeError):
             pass
-    raise InputError(
-        f"This judge is for the model family {name!r}, which this joppo does not have. Upgrade joppo."
-    )
+    raise InputError(f"This judge is for the model family {name!r}, which this joppo does not have. Upgrade joppo.")

@@ -73,23 +73,16 @@ class Plan:
         check_keys("", config, PARTS)
         check_keys("model.", config["model"], MODEL_PARTS)
         check_range("seed", config["seed"], 0, 2**32 - 1, whole=True)
-        parts = {
-            name: _checked(config, name) for name in ("task", "sft", "rl", "trainer", "checkpoint", "logger")
-        }
+        parts = {name: _checked(config, name) for name in ("task", "sft", "rl", "trainer", "checkpoint", "logger")}
         task, file = parts["task"], parts["sft"].file
         if parts["rl"].free and not task.form.writable:
             raise InputError("rl.free=true needs a model that writes, with task.style=reasoned or scores.")
         check_keys("data.", config["data"])
         splits = _splits(json.dumps(config["data"]), tuple(task.attributes))
         answers = _answers(file, task, splits) if file else []
-        labels = {
-            "data": fingerprint(splits.train, splits.val, splits.test),
-            "sft.file": fingerprint(answers),
-        }
+        labels = {"data": fingerprint(splits.train, splits.val, splits.test), "sft.file": fingerprint(answers)}
         reward = _checked({"reward": _listed_weights(config["reward"], task)}, "reward")
-        return cls(
-            config | {"fingerprint of": labels}, splits=splits, answers=answers, reward=reward, **parts
-        )
+        return cls(config | {"fingerprint of": labels}, splits=splits, answers=answers, reward=reward, **parts)
 
     def check_room(self) -> None:
         """Refuse a model that this machine cannot hold."""
@@ -127,9 +120,7 @@ def _splits(node: str, attributes: tuple[str, ...]) -> Splits:
 
 
 def _answers(file: str, task: Scoring, splits: Splits) -> list[Photo]:
-    answers, _ = without_twins(
-        read_answers(Path(file).expanduser(), task.read_target), splits.val + splits.test
-    )
+    answers, _ = without_twins(read_answers(Path(file).expanduser(), task.read_target), splits.val + splits.test)
     if not answers:
         raise InputError(f"Every photo in {file} is a validation or test photo. Give stage 1 other photos.")
     return answers
@@ -142,7 +133,5 @@ def _listed_weights(reward: Node, task: Scoring) -> Node:
     for name, weight in weights.items():
         check_range(f"reward.weights.{name}", weight, 0, 1)
         if name not in task.attributes and (weight != 1 or name not in ATTRIBUTES):
-            raise unknown_setting(
-                f"reward.weights.{name}", [f"reward.weights.{one}" for one in task.attributes]
-            )
+            raise unknown_setting(f"reward.weights.{name}", [f"reward.weights.{one}" for one in task.attributes])
     return reward | {"weights": [weights.get(name, 1.0) for name in task.attributes]}

@@ -20,8 +20,11 @@ from joppo.files import write_text
 from joppo.plan import Plan
 
 
-def run(config: DictConfig, folder: RunFolder, shared: Path | None) -> None:
-    plan = Plan.of(compose.plain(config))
+def run(config: DictConfig, folder: RunFolder, sweep: Path | None = None) -> None:
+    settings = compose.plain(config)
+    if sweep:
+        settings["logger"]["group"] = settings["logger"]["group"] or sweep.name
+    plan = Plan.of(settings)
     folder.check(plan.config)
     if folder.metrics.exists():
         print(f"{folder.path} has finished already, so there is nothing to resume.")
@@ -31,7 +34,7 @@ def run(config: DictConfig, folder: RunFolder, shared: Path | None) -> None:
         from joppo.job import work  # these take seconds to import, so the checks come first
         from joppo.training.launch import launch
 
-        launch(partial(work, plan, folder, shared), plan.trainer)
+        launch(partial(work, plan, folder, sweep and sweep / ".stage1"), plan.trainer)
     if _is_first_task():
         print(summary(folder))
 
@@ -45,7 +48,7 @@ def job(config: DictConfig) -> None:
     about = HydraConfig.get()
     folder = RunFolder(Path(about.runtime.output_dir))
     try:
-        run(config, folder, folder.path.parent / ".stage1" if about.mode == RunMode.MULTIRUN else None)
+        run(config, folder, folder.path.parent if about.mode == RunMode.MULTIRUN else None)
     except Exception as error:
         if about.mode != RunMode.MULTIRUN:
             with suppress(OSError):

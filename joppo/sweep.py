@@ -38,9 +38,7 @@ class Sweep(Callback):
         config = compose.composed([*sweep.hydra.overrides.hydra, *overrides], return_hydra_config=True)
         config.hydra.job.num, config.hydra.job.id, config.hydra.mode = number, str(number), sweep.hydra.mode
         HydraConfig.instance().set_config(config)
-        plan = Plan.of(
-            compose.plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
-        )
+        plan = Plan.of(compose.plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])))
         folder = RunFolder(self.path / str(config.hydra.sweep.subdir))
         if any(folder.path == other.path for other in self.folders):
             raise InputError("Another job has the same folder: they differ in nothing that changes a result.")
@@ -61,28 +59,16 @@ class Sweep(Callback):
             print(f"Report: {write_sweep_report(self.path)}")
         if failed:
             lines = [f"  {folder.path}: {folder.status}" for folder in failed]
-            sys.exit(
-                "\n".join(
-                    [f"joppo: These jobs failed. To retry them, add hydra.sweep.dir={self.path}", *lines]
-                )
-            )
+            sys.exit("\n".join([f"joppo: These jobs failed. To retry them, add hydra.sweep.dir={self.path}", *lines]))
 
 
 def _check_slurm(launcher: DictConfig, plan: Plan) -> None:
     if not launcher._target_.endswith("SlurmLauncher"):
-        raise InputError(
-            "submitit's local launcher cannot start ranks. Leave hydra/launcher out, or set it to slurm."
-        )
+        raise InputError("submitit's local launcher cannot start ranks. Leave hydra/launcher out, or set it to slurm.")
     if not shutil.which("sbatch"):
-        raise InputError(
-            "hydra/launcher=slurm needs sbatch. Run this on a login node, or leave the launcher out."
-        )
+        raise InputError("hydra/launcher=slurm needs sbatch. Run this on a login node, or leave the launcher out.")
     tasks, gpus, trainer = launcher.tasks_per_node, launcher.gpus_per_node, plan.trainer
-    if (trainer.devices or tasks, trainer.num_nodes or launcher.nodes, gpus or tasks) != (
-        tasks,
-        launcher.nodes,
-        tasks,
-    ):
+    if (trainer.devices or tasks, trainer.num_nodes or launcher.nodes, gpus or tasks) != (tasks, launcher.nodes, tasks):
         raise InputError(
             f"Slurm would start {tasks} tasks with {gpus or 'no'} GPUs on each of {launcher.nodes} nodes, which does "
             f"not fit trainer.devices={trainer.devices} and trainer.num_nodes={trainer.num_nodes}. "

@@ -2,5 +2,5 @@ _target_: joppo.training.settings.LoggerSettings
 mode: auto # online if there is a key, else offline; or offline, disabled
 project: ${oc.env:WANDB_PROJECT,joppo}
 entity: null
-group: ${sweep_name:${hydra:mode},${hydra:sweep.dir}}
+group: null # by default, the name of the sweep's folder
 photos: false # true puts photos in the sample table; rated sets often forbid passing them on

@@ -20,14 +20,8 @@ def read_answers(path: Path, parse: Callable[[str], Mapping[str, str | float] | 
         try:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{where} is not one JSON object ({error}). Put each on a line of its own."
-            ) from None
-        match (
-            {key.strip().lower(): value for key, value in record.items()}
-            if isinstance(record, dict)
-            else None
-        ):
+            raise InputError(f"{where} is not one JSON object ({error}). Put each on a line of its own.") from None
+        match {key.strip().lower(): value for key, value in record.items()} if isinstance(record, dict) else None:
             case {"image": str(image), "answer": str(answer)}:
                 if (values := parse(answer)) is None:
                     raise InputError(
@@ -39,7 +33,5 @@ def read_answers(path: Path, parse: Callable[[str], Mapping[str, str | float] | 
                 raise InputError(f'{where} needs the text keys "image" and "answer".')
     if not any(photo.path.is_file() for photo in photos):
         example = f", for example {photos[0].path}" if photos else ""
-        raise InputError(
-            f"{path} names no photo that exists{example}. Images are relative to the file's folder."
-        )
+        raise InputError(f"{path} names no photo that exists{example}. Images are relative to the file's folder.")
     return photos

@@ -33,9 +33,7 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield chunk
 
 
-def ahead(
-    read: Callable[[Item], Result], groups: Iterable[Sequence[Item]], workers: int
-) -> Iterator[list[Result]]:
+def ahead(read: Callable[[Item], Result], groups: Iterable[Sequence[Item]], workers: int) -> Iterator[list[Result]]:
     """`read` each group's items in threads, one group ahead of the caller. Decoders release the GIL."""
     pool = ThreadPoolExecutor(workers)
     waiting: deque[list[Future[Result]]] = deque()

@@ -15,16 +15,12 @@ COLUMNS = {
 }
 
 
-def read(
-    root: str | None, attributes: Sequence[str], val_size: int = 1000, train_size: int | None = None
-) -> Splits:
+def read(root: str | None, attributes: Sequence[str], val_size: int = 1000, train_size: int | None = None) -> Splits:
     folder = data_folder(root, "PARA's imgs/ and annotation/")
     columns = {name: COLUMNS[name] for name in attributes if name in COLUMNS}
     labelled = []
     for split, file in (("train", "PARA-GiaaTrain.csv"), ("test", "PARA-GiaaTest.csv")):
-        for row in read_sheet(
-            folder / "annotation" / file, ["imageName", "sessionId", OVERALL], [*columns.values()]
-        ):
+        for row in read_sheet(folder / "annotation" / file, ["imageName", "sessionId", OVERALL], [*columns.values()]):
             name = f"imgs/{row.text('sessionId')}/{row.text('imageName')}"
             labelled.append((split, rated_photo(row, folder, name, OVERALL, columns, Scale()), row.where))
     return make_splits("para", Scale(), labelled, val_size, train_size)

@@ -65,9 +65,7 @@ def render(attributes: dict[str, float], rng: np.random.Generator) -> Image.Imag
     flower = _flower(rng, x if rng.random() < 0.5 else 1 - x, rng.uniform(0.36, 0.5), level["content"])
     focus = level["depth_of_field"]
     field = _field(rng).filter(ImageFilter.GaussianBlur(7 * focus))
-    scene = Image.alpha_composite(field, flower.filter(ImageFilter.GaussianBlur(5 * (1 - focus)))).convert(
-        "RGB"
-    )
+    scene = Image.alpha_composite(field, flower.filter(ImageFilter.GaussianBlur(5 * (1 - focus)))).convert("RGB")
     scene = ImageEnhance.Color(scene.reduce(2)).enhance(0.1 + level["color"])
     return ImageEnhance.Brightness(scene).enhance(0.3 + 0.75 * level["lighting"])
 

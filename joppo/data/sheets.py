@@ -99,14 +99,10 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
                     f"{where} has more cells than the header. Put quotes around any cell that holds {separator!r}."
                 )
             if any("\n" in cells[at] for at in columns.values()):
-                raise InputError(
-                    f"{where}: a cell runs over several lines. Look for an unclosed quote above it."
-                )
+                raise InputError(f"{where}: a cell runs over several lines. Look for an unclosed quote above it.")
             rows.append(Row(where, {name: cells[at] for name, at in columns.items()}))
     except csv.Error as error:
-        raise InputError(
-            f"{path}, line {start + reader.line_num}: {error}. Look for an unclosed quote."
-        ) from None
+        raise InputError(f"{path}, line {start + reader.line_num}: {error}. Look for an unclosed quote.") from None
     if not rows:
         raise InputError(f"{path} has a header but no rows.")
     return rows

@@ -27,9 +27,7 @@ class Scale:
         match bounds:
             case [int() | float() as low, int() | float() as high] if -math.inf < low < high < math.inf:
                 return cls(low, high)
-        raise InputError(
-            f"data.scale is {bounds}: give the lowest and highest rating, as in data.scale=[0,10]."
-        )
+        raise InputError(f"data.scale is {bounds}: give the lowest and highest rating, as in data.scale=[0,10].")
 
     def inward(self, rating: float) -> float:
         return 1 + (rating - self.low) * (4 / (self.high - self.low))
@@ -65,9 +63,7 @@ def data_folder(root: str | None, layout: str) -> Path:
     return Path(str(root)).expanduser()
 
 
-def rated_photo(
-    row: Row, root: Path, name: str, overall: str, attributes: Mapping[str, str], scale: Scale
-) -> Photo:
+def rated_photo(row: Row, root: Path, name: str, overall: str, attributes: Mapping[str, str], scale: Scale) -> Photo:
     """The photo of one row. `overall` and the values of `attributes` are column names."""
     largest = max(abs(scale.low), abs(scale.high))
     rating = row.number(overall, largest)
@@ -81,11 +77,7 @@ def rated_photo(
 
 
 def make_splits(
-    name: str,
-    scale: Scale,
-    labelled: Iterable[tuple[str, Photo, str]],
-    val_size: int,
-    train_size: int | None = None,
+    name: str, scale: Scale, labelled: Iterable[tuple[str, Photo, str]], val_size: int, train_size: int | None = None
 ) -> Splits:
     """Sort (split, photo, where it was listed) into splits, carving from train those that are empty."""
     check_range("data.val_size", val_size, FEWEST, whole=True)
@@ -98,15 +90,12 @@ def make_splits(
             listed[photo.path] = split, photo.mos, where
             parts[split].append(photo)
         elif (first := listed[photo.path])[:2] != (split, photo.mos):
-            clash = (
-                f"in both {first[0]} and {split}" if first[0] != split else "twice, with different ratings"
-            )
+            clash = f"in both {first[0]} and {split}" if first[0] != split else "twice, with different ratings"
             raise InputError(f"{photo.name} is listed {clash} ({first[2]}; {where}). Keep one of the rows.")
 
     # Ordered by a hash of the path, so the carving depends on neither the seed nor the order of rows.
     pool = sorted(
-        parts["train"],
-        key=lambda photo: hashlib.sha256(locate(Path(), photo.name).as_posix().encode()).digest(),
+        parts["train"], key=lambda photo: hashlib.sha256(locate(Path(), photo.name).as_posix().encode()).digest()
     )
     share = max(FEWEST, round(HELD_OUT * len(pool)))
     for split, size in (("test", share), ("val", min(share, val_size))):

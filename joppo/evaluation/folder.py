@@ -41,9 +41,7 @@ class RunFolder:
         self.path = path
         self.config = path / "config.json"
         self.history = path / "history.jsonl"
-        self.stage1, self.last, self.best = (
-            path / "checkpoints" / f"{x}.ckpt" for x in ("stage1", "last", "best")
-        )
+        self.stage1, self.last, self.best = (path / "checkpoints" / f"{x}.ckpt" for x in ("stage1", "last", "best"))
         self.judge = path / "judge"
         self.predictions = path / "predictions.csv"
         self.samples = path / "samples.json"
@@ -71,9 +69,7 @@ class RunFolder:
         if not (found := [path for path in work if path.exists()]):
             return
         if not self.config.exists():
-            raise InputError(
-                f"{found[0]} exists, and no run's config.json is beside it. Choose a new hydra.run.dir."
-            )
+            raise InputError(f"{found[0]} exists, and no run's config.json is beside it. Choose a new hydra.run.dir.")
         then, now = decisive(read_json(self.config)), decisive(settings)
         changes = [
             f"{key} was {then.get(key, 'absent')} and is now {now.get(key, 'absent')}"
@@ -93,9 +89,7 @@ class RunFolder:
         try:
             lock.acquire(timeout=LOCK_SECONDS)
         except filelock.Timeout:
-            raise InputError(
-                f"Another run is using {self.path}. Wait for it, or choose a new hydra.run.dir."
-            ) from None
+            raise InputError(f"Another run is using {self.path}. Wait for it, or choose a new hydra.run.dir.") from None
         try:
             self.check(settings)
             for stale in (self.failure, *self.path.glob("checkpoints/.*.part")):
@@ -106,9 +100,7 @@ class RunFolder:
             lock.release()
 
     def append_history(self, row: Mapping[str, Any]) -> None:
-        defined = {
-            key: value if value is not None and math.isfinite(value) else None for key, value in row.items()
-        }
+        defined = {key: value if value is not None and math.isfinite(value) else None for key, value in row.items()}
         with self.history.open("a", encoding="utf-8") as file:
             # A killed run may have left half a line.
             file.write("\n" * (not self._appending and file.tell() > 0) + json.dumps(defined) + "\n")

@@ -69,31 +69,22 @@ def measure(scores: Mapping[str, Array], ratings: Mapping[str, Array]) -> Metric
         found[f"{name}_low"], found[f"{name}_high"] = _interval(predicted, rated, statistic)
 
     attributes = {name: values for name, values in scores.items() if name != "overall"}
-    labelled = {
-        name: ratings[name] for name in attributes if np.isfinite(ratings.get(name, np.nan)).sum() > 2
-    }
+    labelled = {name: ratings[name] for name in attributes if np.isfinite(ratings.get(name, np.nan)).sum() > 2}
     each: dict[str, list[Array]] = {"srcc": [], "partial_srcc": []}
     for name, values in labelled.items():
         has = np.isfinite(values)
         pair = attributes[name][has], values[has]
         # Given both overall scores, an attribute that only copies either one is left with nothing.
-        for key, value in (
-            ("srcc", srcc(*pair)),
-            ("partial_srcc", partial_srcc(*pair, [predicted[has], rated[has]])),
-        ):
+        for key, value in (("srcc", srcc(*pair)), ("partial_srcc", partial_srcc(*pair, [predicted[has], rated[has]]))):
             found[f"{name}/{key}"] = value
             each[key].append(value)
     found["halo"] = halo(attributes)
     if labelled:
-        found |= {f"attribute_{key}": np.mean(values) for key, values in each.items()} | {
-            "halo_rated": halo(labelled)
-        }
+        found |= {f"attribute_{key}": np.mean(values) for key, values in each.items()} | {"halo_rated": halo(labelled)}
 
     distinct = len(np.unique(predicted))
     if distinct == 1:
-        log.warning(
-            "Every photo got the overall score %.2f, so its correlations are undefined.", predicted[0]
-        )
+        log.warning("Every photo got the overall score %.2f, so its correlations are undefined.", predicted[0])
     numbers = {name: np.asarray(value).item() for name, value in found.items()}
     defined = {name: value if np.isfinite(value) else None for name, value in numbers.items()}
     return {"count": len(predicted), "distinct": distinct, **defined}

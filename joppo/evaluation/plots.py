@@ -49,9 +49,7 @@ def draw_curve(panel: Axes, history: History, key: str, **style: Any) -> None:
     if len(points) > 120:  # single steps are noisy, so neighbours are averaged
         points = np.array([part.mean(0) for part in np.array_split(points, 60)])
     if len(points):
-        panel.plot(
-            *points.T, marker="o" if len(points) < 25 else None, markersize=3.5, linewidth=1.5, **style
-        )
+        panel.plot(*points.T, marker="o" if len(points) < 25 else None, markersize=3.5, linewidth=1.5, **style)
     panel.set(title=CURVES[key], xlabel="Step of stage 2")
     panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     panel.grid(alpha=0.2)
@@ -77,9 +75,7 @@ def outcome(history: History, points: Sequence[Sequence[float]]) -> Figure:
     figure, (left, right) = panels(2, 2, (4.6, 3.6))
     draw_curve(left, history, "val/srcc", color=BLUE)
     rated, scored = np.array(points).T
-    right.scatter(
-        rated, scored, s=12, color=BLUE, alpha=float(np.clip(15 / len(rated) ** 0.5, 0.1, 0.8)), linewidths=0
-    )
+    right.scatter(rated, scored, s=12, color=BLUE, alpha=float(np.clip(15 / len(rated) ** 0.5, 0.1, 0.8)), linewidths=0)
     ends = min(rated.min(), scored.min()), max(rated.max(), scored.max())
     right.plot(ends, ends, color="grey", linewidth=1, linestyle="--")
     right.set(title=f"{len(rated):,} test photos", xlabel="Rating", ylabel="The judge's overall score")
@@ -92,16 +88,12 @@ def heat_maps(maps: Mapping[tuple[str, str], Mapping[tuple[Any, Any], float]]) -
     every = [value for cells in maps.values() for value in cells.values()]
     low, high = min(every), max(every)
     for panel, (names, cells) in zip(axes, maps.items(), strict=True):
-        down, across = (
-            sorted(set(values), key=lambda v: (str(type(v)), v)) for values in zip(*cells, strict=True)
-        )
+        down, across = (sorted(set(values), key=lambda v: (str(type(v)), v)) for values in zip(*cells, strict=True))
         grid = np.array([[cells.get((y, x), np.nan) for x in across] for y in down])
         panel.imshow(grid, cmap="Blues", vmin=low - (high - low) / 4, vmax=high, aspect="auto")
         for (y, x), value in np.ndenumerate(grid):
             colour = "white" if value > (low + high) / 2 else "black"
-            panel.text(
-                x, y, "" if np.isnan(value) else f"{value:.3f}", ha="center", va="center", color=colour
-            )
+            panel.text(x, y, "" if np.isnan(value) else f"{value:.3f}", ha="center", va="center", color=colour)
         panel.set_yticks(range(len(down)), [_literal(str(value)) for value in down])
         panel.set_xticks(range(len(across)), [_literal(str(value)) for value in across])
         panel.set(ylabel=names[0], xlabel=names[1])

@@ -32,11 +32,6 @@ def write_run_report(folder: RunFolder, metrics: dict[str, Any] | None = None) -
             if f"test/{name}/srcc" in metrics
         ]
         outcome = plots.data_url(plots.outcome(history, samples["points"]))
-        page |= {
-            "samples": samples,
-            "table": summary.table(metrics),
-            "attributes": attributes,
-            "outcome": outcome,
-        }
+        page |= {"samples": samples, "table": summary.table(metrics), "attributes": attributes, "outcome": outcome}
     write_text(folder.report, PAGES.get_template("run.html").render(page))
     return folder.report

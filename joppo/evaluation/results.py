@@ -27,17 +27,13 @@ class Results:
         pairs = [pair for pair in zip(self.photos, self.verdicts, strict=True) if not pair[1].error]
         if not pairs:
             first = self.verdicts[0]
-            raise InputError(
-                f"None of {len(self.photos)} photos could be scored. {first.image}: {first.error}."
-            )
+            raise InputError(f"None of {len(self.photos)} photos could be scored. {first.image}: {first.error}.")
         return pairs
 
     def metrics(self, prefix: str) -> Metrics:
         photos, verdicts = zip(*self.scored, strict=True)
         scores = {name: np.array([verdict.scores[name] for verdict in verdicts]) for name in self.names}
-        ratings = {
-            name: np.array([photo.attributes.get(name, np.nan) for photo in photos]) for name in self.names
-        }
+        ratings = {name: np.array([photo.attributes.get(name, np.nan) for photo in photos]) for name in self.names}
         ratings["overall"] = np.array([self.scale.outward(photo.mos) for photo in photos])
         found = measure(scores, ratings) | {"skipped": len(self.photos) - len(photos)}
         return {f"{prefix}/{name}": value for name, value in found.items()}

@@ -30,9 +30,7 @@ class Setting:
         """The mean and the standard deviation over seeds. If any seed's figure is undefined, so are they."""
         found = [metrics.get(key) for metrics in self.finished]
         values = [] if None in found else [value for value in found if value is not None]
-        return statistics.mean(values) if values else None, statistics.stdev(values) if len(
-            values
-        ) > 1 else None
+        return statistics.mean(values) if values else None, statistics.stdev(values) if len(values) > 1 else None
 
 
 def _settings(folder: RunFolder) -> dict[str, Any]:
@@ -68,11 +66,7 @@ def read_sweep(path: Path) -> list[Setting]:
 def _heat_maps(ranked: list[Setting]) -> dict[tuple[str, str], dict[tuple[Any, Any], float]]:
     """γ against each weight or, in a sweep of other things, its first pairs of settings."""
     varied = list(ranked[0].values)
-    pairs = [
-        ("reward.gamma", key)
-        for key in varied
-        if "reward.gamma" in varied and key.startswith("reward.weights.")
-    ]
+    pairs = [("reward.gamma", key) for key in varied if "reward.gamma" in varied and key.startswith("reward.weights.")]
     maps = {}
     for pair in pairs or list(itertools.combinations(varied, 2))[:3]:
         cells = defaultdict(list)
@@ -92,13 +86,7 @@ def write_sweep_report(path: Path) -> Path:
         path / "report.csv",
         ["rank", *varied, "finished", "runs", *(key + suffix for key in METRICS for suffix in ("", "_std"))],
         (
-            [
-                rank,
-                *one.values.values(),
-                len(one.finished),
-                len(one.runs),
-                *itertools.chain(*map(one.stats, METRICS)),
-            ]
+            [rank, *one.values.values(), len(one.finished), len(one.runs), *itertools.chain(*map(one.stats, METRICS))]
             for rank, one in enumerate(ranked, 1)
         ),
     )
@@ -110,9 +98,7 @@ def write_sweep_report(path: Path) -> Path:
         metrics=METRICS,
         runs=RunFolder.within(path),
         heat=plots.data_url(plots.heat_maps(maps)) if maps else None,
-        curves=plots.data_url(
-            plots.curves({f"#{n}": [run.read_history() for run in one.runs] for n, one in best})
-        ),
+        curves=plots.data_url(plots.curves({f"#{n}": [run.read_history() for run in one.runs] for n, one in best})),
     )
     write_text(path / "report.html", page)
     return path / "report.html"

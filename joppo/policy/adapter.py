@@ -37,9 +37,7 @@ class Adapter:
         speed_up(self.model)
         config.base_model_name_or_path = backbone.settings.get("name")
         config.revision = backbone.settings.get("revision")
-        self.parameters = {
-            name: value for name, value in self.model.named_parameters() if value.requires_grad
-        }
+        self.parameters = {name: value for name, value in self.model.named_parameters() if value.requires_grad}
 
     def state(self) -> Weights:
         """A copy of all that is not the base model, under PEFT's names."""
@@ -47,13 +45,9 @@ class Adapter:
         return {name: value.detach().to("cpu", copy=True) for name, value in state.items()}
 
     def load(self, state: Weights) -> None:
-        have, want = (
-            {(name, value.shape) for name, value in weights.items()} for weights in (state, self.state())
-        )
+        have, want = ({(name, value.shape) for name, value in weights.items()} for weights in (state, self.state()))
         if have != want:
-            raise InputError(
-                f"These weights were trained for another model: {min(have ^ want)[0]} does not match."
-            )
+            raise InputError(f"These weights were trained for another model: {min(have ^ want)[0]} does not match.")
         peft.set_peft_model_state_dict(self.model, dict(state))
 
     def save(self, folder: Path) -> None:

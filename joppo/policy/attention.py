@@ -69,16 +69,12 @@ class Packed:
         self.prompts = _Runs(prompts, device)
         self.completions = _Runs(completions, device) if completions else None
         self.group = len(completions) // len(prompts)
-        self.keep: Callable[[int, Tensor, Tensor], None] | None = (
-            None  # is handed the prompts' keys and values
-        )
+        self.keep: Callable[[int, Tensor, Tensor], None] | None = None  # is handed the prompts' keys and values
         self._mask: Tensor | None = None
 
     def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
         sizes = [self.prompts.total, self.completions.total if self.completions else 0]
-        first, rest = zip(
-            *(x[0].transpose(0, 1).split(sizes) for x in (q, k, v)), strict=True
-        )  # [tokens, heads, D]
+        first, rest = zip(*(x[0].transpose(0, 1).split(sizes) for x in (q, k, v)), strict=True)  # [tokens, heads, D]
         folds = q.shape[1] // k.shape[1]  # query heads for each key head
 
         q, k, v = (self.prompts.pad(x).transpose(1, 2) for x in first)  # [B, heads, P, D]
@@ -130,18 +126,14 @@ class KeyCache:
         prompts.keep = self._keep_prompt
 
     def _keep_prompt(self, layer: int, k: Tensor, v: Tensor) -> None:
-        self.layers[layer] = [
-            nn.functional.pad(x, (0, 0, 0, self.owner.shape[1] - x.shape[2])) for x in (k, v)
-        ]
+        self.layers[layer] = [nn.functional.pad(x, (0, 0, 0, self.owner.shape[1] - x.shape[2])) for x in (k, v)]
 
     def append(self, length: int, sees: Tensor | None, rows: Tensor | None) -> Attend:
         """Open `length` columns for each rollout. Among them token i `sees` [i, j] token j.
 
         `rows` names the rollouts that the model will be given, if not all.
         """
-        self.columns = self.cursor + torch.arange(
-            self.group * length, device=self.owner.device
-        )  # rollout-major
+        self.columns = self.cursor + torch.arange(self.group * length, device=self.owner.device)  # rollout-major
         self.cursor += self.group * length
         self.used += self.group * length
         self.retain(self.owner.new_ones(self.photos * self.group, length, dtype=torch.bool))
@@ -149,9 +141,7 @@ class KeyCache:
         owner = self.owner[:, None, None, :width]
         visible = (owner == SHARED) | (owner == self.members[:, None, None])  # [B, G, 1, width]
         if sees is not None:
-            visible = visible & sees.new_ones(length, width).index_copy(
-                1, self.columns, sees.repeat(1, self.group)
-            )
+            visible = visible & sees.new_ones(length, width).index_copy(1, self.columns, sees.repeat(1, self.group))
         masks: list[Tensor] = []
 
         def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:

@@ -119,9 +119,7 @@ class Grammar:
 
     def _line(self) -> tuple[int, int, Tensor, int]:
         """The rules, stop tokens and closer for a line of text. It starts with a word, so it is never empty."""
-        texts = self.tokenizer.backend_tokenizer.decode_batch(
-            [[token] for token in range(len(self.ordinary))]
-        )
+        texts = self.tokenizer.backend_tokenizer.decode_batch([[token] for token in range(len(self.ordinary))])
         breaks = torch.tensor(["\n" in text for text in texts])
         runs_on = torch.tensor([bool(text.partition("\n")[2].strip("\n")) for text in texts])
         wordy = torch.tensor([any(letter.isalnum() for letter in text) for text in texts])
@@ -134,9 +132,7 @@ class Grammar:
         if set(nodes) & set(paths) or len(set(paths)) < len(paths):
             raise InputError(f"This model's tokenizer cannot tell apart the answers {', '.join(options)}.")
         ids = sorted({token for path in paths for token in path})
-        children = {
-            node: tuple(sorted({p[len(node)] for p in paths if p[: len(node)] == node})) for node in nodes
-        }
+        children = {node: tuple(sorted({p[len(node)] for p in paths if p[: len(node)] == node})) for node in nodes}
         longest = max(map(len, paths))
 
         def table(rows: list, dtype: torch.dtype = torch.long) -> Tensor:
@@ -153,9 +149,7 @@ class Grammar:
             lead,
             values=table([*options.values()], torch.float64),
             tokens=padded([list(path) for path in paths], PAD),
-            rules=padded(
-                [[self._among(children[p[:depth]]) for depth in range(len(p))] for p in paths], FORCED
-            ),
+            rules=padded([[self._among(children[p[:depth]]) for depth in range(len(p))] for p in paths], FORCED),
             nodes=padded([[nodes.index(p[:depth]) for depth in range(len(p))] for p in paths], 0),
             ids=table(ids),
             allowed=table([[token in children[node] for token in ids] for node in nodes], torch.bool),

@@ -30,8 +30,7 @@ class _Packings:
             return weight
         if weight not in self.copies:
             fits = (
-                sum(copy.numel() for copy in self.copies.values() if copy is not None) + weight.numel()
-                <= self.BUDGET
+                sum(copy.numel() for copy in self.copies.values() if copy is not None) + weight.numel() <= self.BUDGET
             )
             self.copies[weight] = torch.ops.mkldnn._reorder_linear_weight(weight, FEW_ROWS) if fits else None
         return weight if (copy := self.copies[weight]) is None else copy
@@ -80,7 +79,7 @@ def _gelu_tanh(x: Tensor) -> Tensor:
     if x.requires_grad or not x.is_cpu or x.dtype != torch.float32:
         return nn.functional.gelu(x, approximate="tanh")
     scale = math.sqrt(8 / math.pi)
-    return torch.addcmul(x.new_tensor(scale), x, x, value=0.044715 * scale).mul_(x).sigmoid_().mul_(x)
+    return (x * x).mul_(0.044715 * scale).add_(scale).mul_(x).sigmoid_().mul_(x)
 
 
 def _rms_norm(norm: Any, x: Tensor) -> Tensor:

@@ -80,16 +80,12 @@ class Policy:
             return Completions(*torch.zeros(3, 0, group, 1, dtype=torch.long))
         parts = self.grammar.free if free else self.grammar.constrained
         shape = group, sum(draws(parts))
-        uniform = torch.from_numpy(
-            np.stack([np.random.default_rng(seed).random(shape, np.float32) for seed in seeds])
-        )
+        uniform = torch.from_numpy(np.stack([np.random.default_rng(seed).random(shape, np.float32) for seed in seeds]))
         rows, sampled = self.chunking.sample_rows, []
         with _if_memory_runs_out(f"Lower model.chunking.sample_rows from {rows}, or use more GPUs."):
             for chunk, numbers in zip(chunks(views, rows), uniform.split(rows), strict=True):
                 sampled.append(
-                    Sampler(
-                        self.backbone, self.grammar, parts, self.prompts(chunk), numbers, temperature
-                    ).run()
+                    Sampler(self.backbone, self.grammar, parts, self.prompts(chunk), numbers, temperature).run()
                 )
         return Completions.join(sampled)
 
@@ -123,9 +119,7 @@ class Policy:
         for views in self.vision.stream(chunks(photos, self.chunking.sample_rows)):
             readable = [view for view in views if not view.error]
             verdicts = iter(self.score_views(readable) if readable else [])
-            yield from (
-                Verdict(view.photo.name, error=view.error) if view.error else next(verdicts) for view in views
-            )
+            yield from (Verdict(view.photo.name, error=view.error) if view.error else next(verdicts) for view in views)
 
     @torch.no_grad()
     def score_views(self, views: Sequence[View]) -> list[Verdict]:
@@ -140,15 +134,8 @@ class Policy:
         spreads = (probs * (values - means[..., None]) ** 2).sum(-1).sqrt()
         names = self.task.form.scores
         return [
-            Verdict(
-                view.photo.name,
-                dict(zip(names, mean, strict=True)),
-                dict(zip(names, spread, strict=True)),
-                answer,
-            )
-            for view, mean, spread, answer in zip(
-                views, means.tolist(), spreads.tolist(), answers, strict=True
-            )
+            Verdict(view.photo.name, dict(zip(names, mean, strict=True)), dict(zip(names, spread, strict=True)), answer)
+            for view, mean, spread, answer in zip(views, means.tolist(), spreads.tolist(), answers, strict=True)
         ]
 
     @torch.no_grad()

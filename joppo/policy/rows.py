@@ -24,9 +24,7 @@ class Prompts:
     last_position: Tensor  # [B]
 
     @classmethod
-    def build(
-        cls, backbone: Backbone, prompts: Sequence[tuple[Tensor, Tensor]], features: Tensor
-    ) -> "Prompts":
+    def build(cls, backbone: Backbone, prompts: Sequence[tuple[Tensor, Tensor]], features: Tensor) -> "Prompts":
         device = features.device
         ids = torch.cat([ids[:-1] for ids, _ in prompts])
         words, photos = backbone.text.embed_tokens(ids.to(device)), backbone.project(features)
@@ -52,9 +50,7 @@ class Completions:
     @classmethod
     def targets(cls, answers: Sequence[Sequence[tuple[int, int]]]) -> "Completions":
         """One answer for each photo, as pairs of a token and its rule."""
-        tokens, rules = pad_sequence([torch.tensor(answer) for answer in answers], True, PAD)[:, None].unbind(
-            -1
-        )
+        tokens, rules = pad_sequence([torch.tensor(answer) for answer in answers], True, PAD)[:, None].unbind(-1)
         return cls(tokens, rules.masked_fill(tokens == PAD, FORCED), torch.zeros(tokens.shape))
 
     @classmethod
@@ -62,9 +58,7 @@ class Completions:
         longest = max(part.tokens.shape[2] for part in parts)
 
         def joined(tensors: list[Tensor], fill: int) -> Tensor:
-            return torch.cat(
-                [torch.nn.functional.pad(x, (0, longest - x.shape[2]), value=fill) for x in tensors]
-            )
+            return torch.cat([torch.nn.functional.pad(x, (0, longest - x.shape[2]), value=fill) for x in tensors])
 
         return cls(
             joined([part.tokens for part in parts], PAD),
@@ -88,14 +82,10 @@ def run_layers(
     `recompute` keeps only each layer's input for the backward pass.
     """
     hidden, *extras = embeds.unbind(2)
-    rotation = backbone.text.rotary_emb(
-        hidden, positions.squeeze(0)
-    )  # [axes, rows, tokens] or [rows, tokens]
+    rotation = backbone.text.rotary_emb(hidden, positions.squeeze(0))  # [axes, rows, tokens] or [rows, tokens]
     for index, layer in enumerate(backbone.text.layers):
         if recompute and torch.is_grad_enabled():
-            hidden = checkpoint(
-                layer, hidden, position_embeddings=rotation, attend=attend, use_reentrant=False
-            )
+            hidden = checkpoint(layer, hidden, position_embeddings=rotation, attend=attend, use_reentrant=False)
         else:
             hidden = layer(hidden, position_embeddings=rotation, attend=attend)
         if index < len(extras):

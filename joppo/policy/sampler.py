@@ -27,9 +27,7 @@ def draws(parts: Sequence[Words | Pick]) -> list[int]:
 def _draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
     """Sample by inverting the distribution function, so that a rollout depends on its own numbers alone."""
     total = log_probs.exp().cumsum(-1, dtype=torch.float64)
-    return torch.searchsorted(total, uniform[:, None] * total[:, -1:], right=True)[:, 0].clamp(
-        max=total.shape[1] - 1
-    )
+    return torch.searchsorted(total, uniform[:, None] * total[:, -1:], right=True)[:, 0].clamp(max=total.shape[1] - 1)
 
 
 class _Replay:
@@ -74,17 +72,11 @@ class Sampler:
         self.pending = prompts.last.repeat_interleave(self.group)
         self.position = prompts.last_position.repeat_interleave(self.group)
         rollouts = len(self.pending)
-        self.uniform = (torch.zeros(rollouts, 1, sum(draws(parts))) if uniform is None else uniform).flatten(
-            0, 1
-        )
+        self.uniform = (torch.zeros(rollouts, 1, sum(draws(parts))) if uniform is None else uniform).flatten(0, 1)
         self.writing = torch.ones(rollouts, dtype=torch.bool, device=self.device)
-        self.log_prob, self.chance = torch.zeros(
-            2, rollouts, device=self.device
-        )  # of, and for, the next token
+        self.log_prob, self.chance = torch.zeros(2, rollouts, device=self.device)  # of, and for, the next token
         self.steps: dict[int, tuple[Tensor, Callable[[], None]]] = {}
-        self.written: list[
-            tuple[Tensor, Tensor, Tensor]
-        ] = []  # tokens, rules and log-probabilities, [R, n] each
+        self.written: list[tuple[Tensor, Tensor, Tensor]] = []  # tokens, rules and log-probabilities, [R, n] each
         self.distributions: list[Tensor] = []  # [R, options] for each Pick
 
         packed = Packed(prompts.lengths, [], self.device)
@@ -92,22 +84,16 @@ class Sampler:
         run_layers(backbone, prompts.embeds[None], prompts.positions[:, None], packed)
 
     def run(self) -> Completions:
-        for part, uniform in zip(
-            self.parts, self.uniform.to(self.device).split(draws(self.parts), 1), strict=True
-        ):
+        for part, uniform in zip(self.parts, self.uniform.to(self.device).split(draws(self.parts), 1), strict=True):
             self._write(self.pending.new_tensor(part.lead).expand(len(self.pending), -1), FORCED, 0)
             if isinstance(part, Words):
                 self._words(part, uniform)
             else:
                 self._pick(part, uniform[:, 0])
         self.steps.clear()  # they refer back to this object, and would keep its cache alive
-        tokens, rules, log_probs = (
-            torch.cat(columns, 1).cpu() for columns in zip(*self.written, strict=True)
-        )
+        tokens, rules, log_probs = (torch.cat(columns, 1).cpu() for columns in zip(*self.written, strict=True))
         absent = tokens == PAD
-        order = absent.argsort(dim=1, stable=True)[
-            :, : (~absent).sum(1).max()
-        ]  # closes the gaps left by waiting
+        order = absent.argsort(dim=1, stable=True)[:, : (~absent).sum(1).max()]  # closes the gaps left by waiting
         rules = rules.masked_fill(absent, FORCED)
         columns = tokens, rules, log_probs.masked_fill(rules == FORCED, 0)
         return Completions(*(x.gather(1, order).unflatten(0, (-1, self.group)) for x in columns))
@@ -139,9 +125,7 @@ class Sampler:
         return self._feed(tokens, sees)[:, len(lead) :]
 
     def _pick(self, part: Pick, uniform: Tensor) -> None:
-        logits = rule_logits(
-            self.backbone.head, self._lead(part.lead, part), Rule(part.ids), self.temperature
-        )
+        logits = rule_logits(self.backbone.head, self._lead(part.lead, part), Rule(part.ids), self.temperature)
         at_nodes = logits.masked_fill(~part.allowed, -torch.inf).log_softmax(-1)  # [R, N, U]
         real, places = part.tokens != PAD, torch.searchsorted(part.ids, part.tokens)
         steps = at_nodes[:, part.nodes, places].where(real, 0)  # [R, O, depth]
@@ -201,9 +185,7 @@ class Sampler:
         self._choose(hidden, rule, rows)
 
     def _choose(self, hidden: Tensor, rule: int, rows: Tensor) -> None:
-        log_probs = rule_logits(self.backbone.head, hidden, self.rules[rule], self.temperature).log_softmax(
-            -1
-        )
+        log_probs = rule_logits(self.backbone.head, hidden, self.rules[rule], self.temperature).log_softmax(-1)
         token = log_probs.argmax(-1) if self.greedy else _draw(log_probs, self.chance[rows])
         self.pending.index_copy_(0, rows, token.where(self.writing[rows], self.pending[rows]))
         self.log_prob.index_copy_(0, rows, log_probs.gather(1, token[:, None])[:, 0])

@@ -42,9 +42,7 @@ class Vision:
         self.skipped: dict[str, str] = {}  # why each unreadable photo was, by name
         # A model in a folder has no revision, and may be replaced under the same name.
         folders = [Path(value) for value in backbone.settings.values() if Path(str(value)).is_absolute()]
-        stamps = sorted(
-            file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.safetensors")
-        )
+        stamps = sorted(file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.safetensors"))
         placement = backbone.placement
         model = [
             EDITION,
@@ -99,7 +97,5 @@ class Vision:
             for (view, _), features in zip(chunk, encoded, strict=True):
                 view.features, view.image = features, None
                 if self.cache and view.key:
-                    self.cache.put(
-                        view.key, {"features": features.cpu().contiguous(), "size": torch.tensor(view.size)}
-                    )
+                    self.cache.put(view.key, {"features": features.cpu().contiguous(), "size": torch.tensor(view.size)})
         return torch.cat([view.features.to(device) for view in views if view.features is not None])

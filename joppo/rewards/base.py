@@ -7,9 +7,7 @@ from torch import Tensor
 
 
 class Reward(ABC):
-    def __call__(
-        self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor | None = None
-    ) -> Tensor:
+    def __call__(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor | None = None) -> Tensor:
         """Reward [B, G] rollouts from `attributes` [B, G, d], `overall` [B, G] and `mos` [B], all on 1 to 5.
 
         A rollout that is not `valid` gets 0, and its scores may be anything. The result is float64.
@@ -21,9 +19,7 @@ class Reward(ABC):
             overall.shape[:1],
         ):
             shapes = ", ".join(str(list(x.shape)) for x in (attributes, overall, mos, valid))
-            raise ValueError(
-                f"Expected attributes [B, G, d], overall [B, G], mos [B], valid [B, G]; got {shapes}."
-            )
+            raise ValueError(f"Expected attributes [B, G, d], overall [B, G], mos [B], valid [B, G]; got {shapes}.")
         attributes = attributes.double().where(valid[..., None], 0)
         overall = overall.double().where(valid, 0)
         return self.compute(attributes, overall, mos.double(), valid).where(valid, 0)

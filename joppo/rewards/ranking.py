@@ -6,9 +6,7 @@ from torch import Tensor
 PAIRS_AT_ONCE = 2**20  # bounds memory, whatever the batch
 
 
-def rank_fidelity(
-    own: Tensor, rivals: Tensor, counted: Tensor, variance: Tensor, mos: Tensor, gamma: float
-) -> Tensor:
+def rank_fidelity(own: Tensor, rivals: Tensor, counted: Tensor, variance: Tensor, mos: Tensor, gamma: float) -> Tensor:
     """How well each of `own` [B, G] ranks against the other photos' `rivals` [B, N] that are `counted`.
 
     The preference is p = Φ((own − rival) / √(σ_i² + σ_j² + γ)) (eq. 22), with `variance` [B]. Against the

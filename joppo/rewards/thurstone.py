@@ -23,7 +23,5 @@ class ThurstoneReward(Reward):
 
     def compute(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor) -> Tensor:
         mean, variance = moments(overall[..., None], valid)
-        rank = rank_fidelity(
-            overall, mean[..., 0], valid.any(1, keepdim=True), variance.flatten(), mos, self.gamma
-        )
+        rank = rank_fidelity(overall, mean[..., 0], valid.any(1, keepdim=True), variance.flatten(), mos, self.gamma)
         return rank + self.calibration * closeness(overall, mos)

@@ -74,9 +74,7 @@ class Form:
 
     def pieces(self, values: Values) -> list[str]:
         """The answer, cut wherever the sampler changes from forced to chosen tokens or back."""
-        return [
-            piece for literal, field in self.fields for piece in (literal, field.write(values[field.name]))
-        ]
+        return [piece for literal, field in self.fields for piece in (literal, field.write(values[field.name]))]
 
     def render(self, values: Values) -> str:
         return "".join(self.pieces(values))

@@ -46,9 +46,7 @@ class Scoring:
 
     def _form(self, style: str) -> Form:
         if style == "levels":
-            return Form(
-                tuple((" " + name.replace("_", " "), Score(name, levels=True)) for name in self.names)
-            )
+            return Form(tuple((" " + name.replace("_", " "), Score(name, levels=True)) for name in self.names))
         fields: list[tuple[str, Field]] = []
         if style == "reasoned":
             for index, name in enumerate(self.names):

@@ -5,17 +5,7 @@ from collections.abc import Sequence
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
-HEALTH = (
-    "reward",
-    "reward_std",
-    "kl",
-    "entropy",
-    "flat_groups",
-    "grad_norm",
-    "clipped",
-    "parse_failures",
-    "tokens",
-)
+HEALTH = ("reward", "reward_std", "kl", "entropy", "flat_groups", "grad_norm", "clipped", "parse_failures", "tokens")
 
 
 def _section(name: str, panels: list) -> ws.Section:
@@ -34,13 +24,9 @@ def dashboard(entity: str, project: str, attributes: Sequence[str]) -> ws.Worksp
     ]
     each = [key.format(name) for key in ("train/slope/{}", "val/{}/srcc") for name in attributes]
     sections = [
-        _section(
-            "Sweep", [wr.ParallelCoordinatesPlot(title="Validation SRCC by γ and the weights", columns=axes)]
-        ),
+        _section("Sweep", [wr.ParallelCoordinatesPlot(title="Validation SRCC by γ and the weights", columns=axes)]),
         _section("Validation", _lines(["val/srcc", "val/plcc", "val/mae", "val/std"])),
-        _section(
-            "Training health", _lines([f"train/{key}" for key in HEALTH]) + _lines(["sft/loss"], "sft/step")
-        ),
+        _section("Training health", _lines([f"train/{key}" for key in HEALTH]) + _lines(["sft/loss"], "sft/step")),
         _section("Attributes", _lines(["val/halo", "val/attribute_partial_srcc", *each])),
     ]
     return ws.Workspace(entity=entity, project=project, name="joppo", sections=sections)

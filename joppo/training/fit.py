@@ -93,12 +93,12 @@ class Fit(pl.Callback):
 
     def run(self) -> None:
         stage, start = self.stage, 0
-        if resumed := self.path.exists():
-            checkpoint = checkpoints.load(self.path)
+        if resumed := stage.ranks.from_first(self.path.exists):
+            checkpoint = stage.ranks.from_first(lambda: checkpoints.load(self.path))
             stage.restore(checkpoint)
             start = checkpoint["global_step"]
             if start < stage.steps:
-                log.info("Resuming %s after step %d of %d", stage.title.lower(), start, stage.steps)
+                log.info("%s goes on after step %d of %d", stage.title, start, stage.steps)
             if self._validates(start):
                 self._validate(start)
         elif stage.steps == 0:
@@ -125,9 +125,7 @@ class Fit(pl.Callback):
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: Any, outputs: Any, *args: Any) -> None:
         step = trainer.global_step
         self.record({self.stage.counter: step, **outputs})
-        self.bar.set_postfix(
-            {key.split("/")[1]: outputs[key] for key in SHOWN if key in outputs}, refresh=False
-        )
+        self.bar.set_postfix({key.split("/")[1]: outputs[key] for key in SHOWN if key in outputs}, refresh=False)
         self.bar.update()
         received = max(self.stage.ranks.gather(self.interrupts.received))
         pausing = step == self.stage.steps or self._validates(step)

@@ -85,9 +85,7 @@ def _spawn(work: Work, size: int, cuda: bool) -> None:
         def forward(number: int, frame: object) -> None:
             received.append(number)
             for child in children.processes:
-                if (
-                    child.is_alive()
-                ):  # a terminal has sent them its Ctrl-C already, and a second would be urgent
+                if child.is_alive():  # a terminal has sent them its Ctrl-C already, and a second would be urgent
                     os.kill(child.pid, signal.SIGTERM if number == signal.SIGINT else number)
 
         try:

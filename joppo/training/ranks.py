@@ -1,6 +1,6 @@
 """The processes that share a run, and what passes between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -33,6 +33,13 @@ class Ranks:
         if self.size > 1:
             dist.all_gather_object(values, value, self.host)
         return values
+
+    def from_first(self, work: Callable[[], Value]) -> Value:
+        """What the first rank finds, on every rank: another node may not see a new file yet."""
+        found: list[Any] = [work() if self.first else None]
+        if self.size > 1:
+            dist.broadcast_object_list(found, 0, self.host)
+        return found[0]
 
     def wait(self) -> None:
         self.gather(None)

@@ -59,9 +59,7 @@ class RL(Stage):
         if len(everyone.mos) == 0:
             return {f"train/{name}": value for name, value in self.descend([]).items()}
 
-        rewards = self.reward(
-            everyone.scores[..., :-1], everyone.scores[..., -1], everyone.mos, everyone.valid
-        )
+        rewards = self.reward(everyone.scores[..., :-1], everyone.scores[..., -1], everyone.mos, everyone.valid)
         advantages = group_advantages(rewards + settings.format_reward * everyone.valid)
         shares = self.accumulate(views, completions, advantages[own].float(), advantages.numel())
         logs = self.descend(shares) | self.describe(everyone, rewards, advantages)
@@ -72,9 +70,7 @@ class RL(Stage):
         answers = map(task.form.parse, self.policy.grammar.decode(completions.tokens.flatten(0, 1)))
         scores = [[answer[name] if answer else torch.nan for name in task.names] for answer in answers]
         return Rollouts(
-            torch.tensor(scores, dtype=torch.float64).reshape(
-                len(views), self.settings.group, len(task.names)
-            ),
+            torch.tensor(scores, dtype=torch.float64).reshape(len(views), self.settings.group, len(task.names)),
             completions.chosen.sum(-1),
             torch.tensor([view.photo.mos for view in views], dtype=torch.float64),
         )
@@ -109,11 +105,7 @@ class RL(Stage):
                     settings.kl,
                 )
                 self.manual_backward(objective.loss)
-                share = {
-                    "loss": objective.loss.detach(),
-                    "clipped": objective.clipped,
-                    "entropy": weights @ entropy,
-                }
+                share = {"loss": objective.loss.detach(), "clipped": objective.clipped, "entropy": weights @ entropy}
                 shares.append(share if reference is None else share | {"kl": objective.kl})
         return shares
 

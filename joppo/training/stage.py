@@ -68,16 +68,11 @@ class Stage(pl.LightningModule):
     def configure_optimizers(self) -> Any:
         named = self.policy.adapter.parameters.items()
         groups = [
-            {
-                "params": [value for name, value in named if ("lora_" in name) == lora],
-                "lr": self.schedule.lr * rate,
-            }
+            {"params": [value for name, value in named if ("lora_" in name) == lora], "lr": self.schedule.lr * rate}
             for lora, rate in ((True, 1), (False, self.whole_rate))
         ]
         optimizer = torch.optim.AdamW(groups, weight_decay=0, fused=True)
-        scheduler = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: self.schedule.factor(self.steps, step)
-        )
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.schedule.factor(self.steps, step))
         return {"optimizer": optimizer, "lr_scheduler": scheduler}
 
     def descend(self, shares: Sequence[dict[str, torch.Tensor]]) -> dict[str, float]:
@@ -93,9 +88,7 @@ class Stage(pl.LightningModule):
         if parts and norm.isfinite():
             self.lost_steps = 0
         else:
-            self._lose_step(
-                "its gradient is not finite" if parts else "none of its photos is readable", bool(parts)
-            )
+            self._lose_step("its gradient is not finite" if parts else "none of its photos is readable", bool(parts))
             optimizer.zero_grad()  # AdamW then changes nothing, but Lightning still counts the step
         totals |= {"grad_norm": norm.item(), "lr": scheduler.get_last_lr()[0]}
         optimizer.step()
@@ -125,9 +118,7 @@ class Stage(pl.LightningModule):
 
     def skipped(self) -> dict[str, str]:
         """Why each photo that any rank could not read was skipped."""
-        return {
-            name: why for rank in self.ranks.gather(self.policy.vision.skipped) for name, why in rank.items()
-        }
+        return {name: why for rank in self.ranks.gather(self.policy.vision.skipped) for name, why in rank.items()}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         for key, now in self.policy.backbone.settings.items():

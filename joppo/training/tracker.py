@@ -42,9 +42,7 @@ class Tracker:
 
 
 class WandbTracker(Tracker):
-    def __init__(
-        self, folder: RunFolder, settings: LoggerSettings, config: dict[str, Any], photos: bool
-    ) -> None:
+    def __init__(self, folder: RunFolder, settings: LoggerSettings, config: dict[str, Any], photos: bool) -> None:
         self.folder, self.photos = folder, photos
         identity = folder.path / "wandb" / "run_id"
         if not identity.exists():
@@ -71,9 +69,7 @@ class WandbTracker(Tracker):
 
         mode = os.environ.get("WANDB_MODE", "online") if settings.mode == "auto" else settings.mode
         try:
-            self.run = start(
-                "offline" if mode == "online" and not wandb.login(prompt=False, verify=False) else mode
-            )
+            self.run = start("offline" if mode == "online" and not wandb.login(prompt=False, verify=False) else mode)
         except wandb.Error as error:
             log.warning("W&B cannot be reached (%s), so this run is logged offline.", type(error).__name__)
             self.run = start("offline")
@@ -95,11 +91,10 @@ class WandbTracker(Tracker):
 
     def summarise(self, metrics: Mapping[str, Any], judge: Path) -> None:
         # In W&B's summary, `val/*` is the last validation, so the chosen one is `best/*`.
-        self.run.log(
-            {re.sub("^val/", "best/", key): value for key, value in metrics.items() if value is not None}
-        )
+        self.run.log({re.sub("^val/", "best/", key): value for key, value in metrics.items() if value is not None})
         artifact = wandb.Artifact(f"judge-{self.run.id}", type="model")
-        artifact.add_dir(str(judge), policy="immutable", skip_cache=True)
+        for file in judge.iterdir():
+            artifact.add_file(str(file), policy="immutable", skip_cache=True)
         self.run.log_artifact(artifact)
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:

@@ -112,15 +112,11 @@ class Pretrained(Backbone):
             trust_remote_code=False,
             **options,
         )
-        processor = transformers.AutoProcessor.from_pretrained(
-            name, revision=revision, trust_remote_code=False
-        )
+        processor = transformers.AutoProcessor.from_pretrained(name, revision=revision, trust_remote_code=False)
         self.adopt(model, processor, placement)
 
     def adopt(self, model: Any, processor: Any, placement: Placement) -> None:
-        if missing := [
-            part for part in (self.text_layers, *self.tower_parts) if not hasattr(model.model, part)
-        ]:
+        if missing := [part for part in (self.text_layers, *self.tower_parts) if not hasattr(model.model, part)]:
             raise InputError(
                 f"{type(model).__name__} has no `{missing[0]}`, so it is not of the {type(self).__name__} family. "
                 "Choose the `model=` preset of its own family."
@@ -138,9 +134,7 @@ class Pretrained(Backbone):
 
     def inputs(self, question: str, image: Image.Image) -> Any:
         content = [{"type": "image"}, {"type": "text", "text": question}]
-        chat = self.processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True
-        )
+        chat = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
         return self.processor(text=[chat], images=[image], do_resize=False, return_tensors="pt")
 
     def prompt(self, question: str, size: Size) -> tuple[Tensor, Tensor]:
@@ -158,9 +152,5 @@ class Pretrained(Backbone):
             "attention_mask": torch.ones_like(rest),
             "mm_token_type_ids": torch.zeros_like(rest),
         }
-        inputs.update(
-            {key: torch.cat([inputs[key], tail], 1) for key, tail in tails.items() if key in inputs}
-        )
-        return self.model(
-            **inputs.to(self.placement.device), use_cache=False, logits_to_keep=len(completion)
-        ).logits[0]
+        inputs.update({key: torch.cat([inputs[key], tail], 1) for key, tail in tails.items() if key in inputs})
+        return self.model(**inputs.to(self.placement.device), use_cache=False, logits_to_keep=len(completion)).logits[0]

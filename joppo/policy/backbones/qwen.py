@@ -28,9 +28,7 @@ class Qwen(Pretrained):
         self.side = math.isqrt(self.settings["max_pixels"])
         # The kernel covers a whole patch, so this Conv3d is a matrix product, and some GPU builds run it slowly.
         patches, conv = model.model.visual.patch_embed, model.model.visual.patch_embed.proj
-        patches.forward = lambda x: nn.functional.linear(
-            x.to(conv.weight.dtype), conv.weight.flatten(1), conv.bias
-        )
+        patches.forward = lambda x: nn.functional.linear(x.to(conv.weight.dtype), conv.weight.flatten(1), conv.bias)
 
     def fit(self, size: Size) -> Size:
         most = self.settings["max_pixels"] // self.cell**2
@@ -42,9 +40,7 @@ class Qwen(Pretrained):
 
     def encode(self, images: Sequence[Image.Image]) -> list[Tensor]:
         device = self.placement.device
-        inputs = self.processor.image_processor(
-            list(images), do_resize=False, device=device, return_tensors="pt"
-        )
+        inputs = self.processor.image_processor(list(images), do_resize=False, device=device, return_tensors="pt")
         seen = self.model.model.visual(inputs["pixel_values"], grid_thw=inputs["image_grid_thw"].to(device))
         # Qwen3-VL also feeds three of the tower's inner layers to the decoder's first three.
         features = torch.cat([seen.pooler_output, *seen.get("deepstack_features", [])], 1)

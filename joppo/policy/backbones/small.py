@@ -72,9 +72,7 @@ class Small(Backbone):
         self.model.to(placement.device)
         self.placement, self.tower, self.side = placement, [vision], vision.config.image_size
         self.text, self.head = language.model, language.lm_head
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-            name, revision=revision, trust_remote_code=False
-        )
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
         self.end_tokens = [self.tokenizer.eos_token_id]
         self.image_token = self.tokenizer.bos_token_id  # any special token can hold the photo's place
         self.pixels = transformers.AutoImageProcessor.from_pretrained(
@@ -83,9 +81,7 @@ class Small(Backbone):
 
     def encode(self, images: Sequence[Image.Image]) -> list[Tensor]:
         pixels = self.pixels(list(images), do_resize=False, return_tensors="pt")["pixel_values"]
-        seen = self.tower[0](
-            pixels.to(self.placement.device, self.placement.tower_dtype), output_hidden_states=True
-        )
+        seen = self.tower[0](pixels.to(self.placement.device, self.placement.tower_dtype), output_hidden_states=True)
         pooled = [seen.hidden_states[depth].float().mean(1) for depth in DEPTHS]
         return list(torch.stack([*pooled, seen.pooler_output.float()], 1))
 
@@ -98,15 +94,11 @@ class Small(Backbone):
         self.model["projection"].spread.copy_(spread.clamp(min=1e-3))
 
     def prompt(self, question: str, size: Size) -> tuple[Tensor, Tensor]:
-        ids = torch.tensor(
-            [self.image_token] * TOKENS + self.tokenizer.encode(question, add_special_tokens=False)
-        )
+        ids = torch.tensor([self.image_token] * TOKENS + self.tokenizer.encode(question, add_special_tokens=False))
         return ids, torch.arange(len(ids))[None]
 
     def plain_logits(self, question: str, image: Image.Image, completion: Tensor) -> Tensor:
         words = torch.cat([self.prompt(question, image.size)[0][TOKENS:], completion[:-1].cpu()])
         photo = self.project(self.encode([image])[0])[:, 0].to(self.placement.dtype)
         embeds = torch.cat([photo, self.text.embed_tokens(words.to(photo.device))])
-        return self.model["language"](inputs_embeds=embeds[None], use_cache=False).logits[
-            0, -len(completion) :
-        ]
+        return self.model["language"](inputs_embeds=embeds[None], use_cache=False).logits[0, -len(completion) :]

@@ -27,13 +27,7 @@ TEXT = {
     "vocab_size": 272,
     "rope_parameters": {"rope_type": "default", "rope_theta": 10_000.0, "mrope_section": [4, 6, 6]},
 }
-VISION = {
-    "depth": 2,
-    "hidden_size": 128,
-    "intermediate_size": 256,
-    "num_heads": 4,
-    "fullatt_block_indexes": [1],
-}
+VISION = {"depth": 2, "hidden_size": 128, "intermediate_size": 256, "num_heads": 4, "fullatt_block_indexes": [1]}
 
 
 def byte_processor() -> Any:
@@ -43,10 +37,7 @@ def byte_processor() -> Any:
     )
     tokenizer.add_tokens(MARKS, special_tokens=True)
     return transformers.Qwen2_5_VLProcessor(
-        transformers.Qwen2VLImageProcessor(),
-        tokenizer,
-        transformers.Qwen2VLVideoProcessor(),
-        chat_template=CHAT,
+        transformers.Qwen2VLImageProcessor(), tokenizer, transformers.Qwen2VLVideoProcessor(), chat_template=CHAT
     )
 
 
@@ -66,9 +57,7 @@ class Tiny(Qwen):
         self.settings = {"max_pixels": max_pixels}
         processor = byte_processor()
         model = transformers.AutoModelForImageTextToText.from_config(
-            qwen_config(processor.tokenizer, TEXT, VISION),
-            dtype=placement.dtype,
-            attn_implementation=IMPLEMENTATION,
+            qwen_config(processor.tokenizer, TEXT, VISION), dtype=placement.dtype, attn_implementation=IMPLEMENTATION
         )
         for name, parameter in model.named_parameters():
             if parameter.ndim > 1:  # norms and biases start at 1 and 0

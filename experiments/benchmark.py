@@ -1,0 +1,52 @@
+"""Time joppo's training step beside TRL's, or its scoring beside `generate`. docs/performance.md has the method."""
+
+import argparse
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from time_score import time_scores
+from time_step import time_steps
+from workloads import DEVICE, WORKLOADS
+
+from joppo.evaluation.folder import flatten
+
+SIZES = {
+    "usual": ((532, 756),),
+    "mixed": ((532, 756), (756, 532), (280, 280), (1008, 336), (448, 616)),
+    "12mp": ((3000, 4000),),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["step", "score"])
+    parser.add_argument("--workload", choices=WORKLOADS, default="smol")
+    for size in ("photos", "group", "tokens"):
+        parser.add_argument(f"--{size}", type=int, help="instead of the workload's own")
+    parser.add_argument("--sizes", choices=SIZES, default="usual", help="of the photo files")
+    parser.add_argument("--repeats", type=int, default=2, help="each side's best counts, so the first warms it up")
+    parser.add_argument("--micro-batches", type=int, nargs="+", help="TRL's, to try instead of the usual ones")
+    parser.add_argument("--no-peer", dest="peer", action="store_false", help="time joppo alone")
+    parser.add_argument("--set", nargs="+", default=[], metavar="OVERRIDE", help="such as model.precision=4bit")
+    parser.add_argument("--json", action="store_true", help="end with the figures as one JSON object")
+    options = parser.parse_args()
+
+    sizes = {name: value for name in ("photos", "group", "tokens") if (value := getattr(options, name))}
+    workload = replace(WORKLOADS[options.workload], sizes=SIZES[options.sizes], overrides=tuple(options.set), **sizes)
+    with tempfile.TemporaryDirectory() as folder:
+        if options.what == "step":
+            found = time_steps(workload, Path(folder), options.repeats, options.peer, options.micro_batches)
+        else:
+            found = time_scores(workload, Path(folder), options.repeats, options.peer)
+
+    print(f"\n{workload.name} on {DEVICE}: {workload.photos} x {workload.group} x {workload.tokens} tokens")
+    for name, value in flatten(found).items():
+        print(f"  {name:44}{value:.4g}" if isinstance(value, float) else f"  {name:44}{value}")
+    if options.json:
+        print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()

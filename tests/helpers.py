@@ -1,0 +1,129 @@
+"""Real parts at small sizes."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from joppo import compose
+from joppo.data.photos import Photo
+from joppo.evaluation.folder import RunFolder
+from joppo.policy.adapter import Adapter
+from joppo.policy.backbones.tiny import Tiny
+from joppo.policy.hardware import Placement
+from joppo.policy.policy import Chunking, Policy
+from joppo.policy.vision import View
+from joppo.run import run
+from joppo.tasks.scoring import Scoring
+from joppo.training import checkpoints
+from joppo.training.fit import make_trainer
+from joppo.training.ranks import Ranks
+from joppo.training.settings import RLSettings
+
+ROOT = Path(__file__).parents[1]
+RUN = [sys.executable, "-m", "joppo.run"]
+QUICK = ["task.style=levels", "logger.mode=disabled"]
+
+
+def make_policy(backbone=None, task=None, chunking=None, cache=None, trained=True, train_tower=False):
+    """`trained` gives the adapter weights that matter, as stage 1 would."""
+    torch.manual_seed(0)
+    backbone = backbone or Tiny(12544, Placement())
+    adapter = Adapter(backbone, 4, 8, train_tower)
+    for name, parameter in adapter.parameters.items():
+        if trained and "lora_B" in name:
+            torch.nn.init.normal_(parameter, std=0.02)
+    return Policy(backbone, adapter, task or Scoring(reason_tokens=5), chunking or Chunking(), cache)
+
+
+def picture(size, seed=0):
+    blocks = np.random.default_rng(seed).integers(256, size=(6, 6, 3), dtype=np.uint8)
+    return Image.fromarray(blocks).resize(size, Image.Resampling.BICUBIC)
+
+
+def views_of(policy, sizes=((112, 56), (84, 112), (56, 56))):
+    fitted = [policy.backbone.fit(size) for size in sizes]
+    return [View(Photo(str(i), Path(), 1.5 + i), size=size, image=picture(size, i)) for i, size in enumerate(fitted)]
+
+
+def seeds_of(views):
+    return [[7, index] for index in range(len(views))]
+
+
+def gradient(policy, loss):
+    found = torch.autograd.grad(loss, [*policy.adapter.parameters.values()], materialize_grads=True)
+    return torch.cat([part.flatten() for part in found])
+
+
+def rl_settings(**changes):
+    usual = {"batch_size": 4, "lr": 1e-3, "warmup": 0, "group": 4, "temperature": 1.0, "clip": 0.2, "kl": 0.04}
+    return RLSettings(**usual | {"free": False, "format_reward": 1.0} | changes)
+
+
+def fit(stage, ranks=None):
+    """Run a stage in Lightning. Returns each step's logs, and the gradient that its optimizer was given."""
+    import pytorch_lightning as pl
+
+    class Watch(pl.Callback):
+        def on_before_optimizer_step(self, trainer, module, optimizer):
+            values = stage.policy.adapter.parameters.values()
+            gradients.append(torch.cat([(v * 0 if v.grad is None else v.grad).detach().flatten() for v in values]))
+
+        def on_train_batch_end(self, trainer, module, outputs, *_):
+            logs.append(outputs)
+
+    logs, gradients = [], []
+    make_trainer(ranks or Ranks(device=stage.policy.device), stage.steps, [Watch()]).fit(stage)
+    return logs, gradients
+
+
+def train(path, *overrides):
+    """`+experiment=smoke` in this process, which saves the seconds that imports take."""
+    path.mkdir(parents=True, exist_ok=True)
+    folder = RunFolder(path)
+    run(compose.composed(["+experiment=smoke", *overrides]), folder)
+    return folder
+
+
+def command(*arguments, **options):
+    return subprocess.run([*RUN, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+
+
+def metrics_of(folder):
+    return json.loads(folder.metrics.read_text())
+
+
+def rated_table(root, count=40, header="image,overall", low=1, high=5):
+    root.mkdir(parents=True, exist_ok=True)
+    lines = [header]
+    for index in range(count):
+        picture((64, 48), index).save(root / f"{index:03}.jpg")
+        lines.append(f"{index:03}.jpg,{low + (high - low) * index / (count - 1):.2f}")
+    (root / "labels.csv").write_text("\n".join(lines) + "\n")
+    return root
+
+
+def wait_until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def steps_taken(folder):
+    """In both stages, counting again those that were taken again."""
+    return folder.history.read_text().count('/grad_norm"') if folder.history.exists() else 0
+
+
+def assert_same_result(run, other):
+    assert run.read_history() == other.read_history() and run.predictions.read_text() == other.predictions.read_text()
+    torch.testing.assert_close(*(checkpoints.load(one.last)["adapter"] for one in (run, other)), atol=0, rtol=0)
+
+
+def wandb_leet(*arguments):
+    return json.loads(subprocess.check_output([sys.executable, "-m", "wandb", "leet", *map(str, arguments)]))

@@ -1,0 +1,54 @@
+import random
+
+import numpy as np
+import pytest
+
+from joppo.tasks.scoring import Scoring
+
+SCORES = "Scores:\nComposition: 3.1; Color: 2.0; Depth of Field: 4.5; Lighting: 1.0; Content: 5.0; Overall: {}"
+TITLES = ("Composition", "Color", "Depth of Field", "Lighting", "Content", "Overall")
+REASONS = "Reason:\n" + "".join(f"{title}: There are 3 birds.\n" for title in TITLES)
+parse = Scoring().form.parse
+
+
+def test_p14_the_score_is_the_answers_number_and_lies_on_the_scale():
+    assert parse(REASONS + SCORES.format("4.5"))["overall"] == 4.5
+    for bad in ("0.5", "5.1", "11", "nan", "-3", "3.0.1", "3e0", "٣"):
+        assert parse(REASONS + SCORES.format(bad)) is None
+
+
+def test_p15_empty_or_repeated_answers_do_not_parse():
+    whole = REASONS + SCORES.format("3.0")
+    for bad in (
+        "",
+        "nice photo",
+        REASONS + SCORES.format(""),
+        whole + "\n" + whole,
+        whole.replace("There are 3 birds.", ""),
+    ):
+        assert parse(bad) is None
+
+
+def test_p16_reasons_may_span_lines_and_name_the_labels():
+    answer = REASONS.replace("birds.", "birds.\n  The Scores: will show it.", 1) + SCORES.format("3.0") + "\n"
+    assert parse(answer)["composition/reason"] == "There are 3 birds. The Scores: will show it."
+
+
+@pytest.mark.parametrize("style", ["reasoned", "scores", "levels"])
+def test_parsing_undoes_rendering_and_never_raises(style):
+    form, rng = Scoring(["sharpness", "rule_of_thirds"], style).form, random.Random(0)
+    words = ["Overall:", "Scores:", "3.0", "é", "<b>", ";", "\\", "(", "fine"]
+    for _ in range(200):
+        values = {name: rng.randrange(2, 11) / 2 for name in form.scores}
+        values |= {name: " ".join(rng.choices(words, k=rng.randint(1, 5))) for name in form.texts}
+        text = form.render(values)
+        assert form.parse(text) == values
+        cut = rng.randrange(len(text))
+        found = form.parse(text[:cut] + rng.choice([*words, "\n", "\0", "9" * 5000]) + text[cut + rng.randrange(3) :])
+        assert found is None or all(1 <= found[name] <= 5 for name in form.scores)
+
+
+def test_warm_start_scores_give_each_attribute_a_slope():
+    rng = np.random.default_rng(0)
+    rows = np.array([list(Scoring().random_scores(rng).values()) for _ in range(2000)])
+    assert np.linalg.lstsq(rows[:, :-1] - 3, rows[:, -1] - 3)[0] == pytest.approx([0.2] * 5, abs=0.03)

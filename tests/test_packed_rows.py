@@ -1,0 +1,162 @@
+"""Packed rows against each backbone's own forward pass, one rollout at a time."""
+
+import pytest
+import torch
+import transformers
+from helpers import gradient, make_policy, seeds_of, views_of
+
+from joppo.errors import InputError
+from joppo.policy import kernels
+from joppo.policy.backbones import tiny
+from joppo.policy.backbones.qwen import Qwen
+from joppo.policy.backbones.small import Small
+from joppo.policy.backbones.smolvlm import SmolVLM
+from joppo.policy.grammar import ANY
+from joppo.policy.hardware import Placement
+from joppo.policy.policy import Chunking
+from joppo.policy.rows import Completions
+from joppo.tasks.scoring import Scoring
+
+CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
+
+
+def saved(folder, model, processor):
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return str(folder)
+
+
+def qwen3(folder, placement):
+    bytewise = tiny.byte_processor()
+    pixels = transformers.Qwen2VLImageProcessor(patch_size=16)
+    parts = pixels, bytewise.tokenizer, transformers.Qwen3VLVideoProcessor()
+    marks = tiny.qwen_config(bytewise.tokenizer, tiny.TEXT, tiny.VISION).to_dict()
+    vision = {"depth": 3, "hidden_size": 64, "intermediate_size": 64, "num_heads": 2, "out_hidden_size": 192}
+    config = transformers.Qwen3VLConfig(
+        text_config=tiny.TEXT | {"head_dim": 32, "num_hidden_layers": 3, "initializer_range": 0.1},
+        vision_config=vision | {"deepstack_visual_indexes": [0, 1], "initializer_range": 0.1},
+        **{key: value for key, value in marks.items() if key.startswith(("image_", "video_", "vision_s", "vision_e"))},
+    )
+    torch.manual_seed(0)
+    model = transformers.Qwen3VLForConditionalGeneration(config)
+    return Qwen(saved(folder, model, transformers.Qwen3VLProcessor(*parts, chat_template=tiny.CHAT)), 16384, placement)
+
+
+def qwen2_5(folder, placement):
+    source = tiny.Tiny(12544, Placement(precision="fp32"))
+    return Qwen(saved(folder, source.model, source.processor), 12544, placement)
+
+
+BACKBONES = {
+    "qwen2.5": qwen2_5,
+    "qwen3": qwen3,
+    "smolvlm": lambda _, placement: SmolVLM("HuggingFaceTB/SmolVLM-256M-Instruct", 128, placement),
+    "small": lambda _, placement: Small("HuggingFaceTB/SmolLM2-135M", "google/siglip-base-patch16-224", 2, placement),
+}
+
+
+def plain_log_probs(policy, views, tokens, monkeypatch):
+    """By the model's own pass, with the stock forward of each layer that joppo replaces."""
+    for module in policy.adapter.model.modules():
+        if "forward" in vars(module):
+            monkeypatch.delitem(vars(module), "forward")
+    found = []
+    for view, group in zip(views, tokens, strict=True):
+        for row in group:
+            logits = policy.backbone.plain_logits(policy.task.question, view.image, row[row >= 0])
+            found.append(logits.log_softmax(-1)[range(len(logits)), row[row >= 0]])
+    return torch.cat(found)
+
+
+def compare_with_plain(policy, monkeypatch):
+    sizes = [(112, 56), (84, 112)]
+    lengths = torch.tensor([[5, 2], [1, 7]])
+    tokens = torch.randint(20, 250, (2, 2, 7)).masked_fill(torch.arange(7) >= lengths[..., None], -1)
+    completions = Completions(tokens, torch.where(tokens < 0, -1, ANY), torch.zeros(2, 2, 7))
+    weights = torch.randn(15).to(policy.device)
+
+    packed, _ = policy.log_probs(views_of(policy, sizes), completions)
+    slope = gradient(policy, packed @ weights)
+    plain = plain_log_probs(policy, views_of(policy, sizes), tokens, monkeypatch)
+    torch.testing.assert_close(packed, plain, atol=3e-4, rtol=1e-5)
+    wanted = gradient(policy, plain @ weights)
+    assert (slope - wanted).norm() < 1e-4 * wanted.norm()
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize("family", BACKBONES)
+def test_p21_p30_packed_rows_equal_a_plain_pass(family, device, tmp_path, monkeypatch):
+    backbone = BACKBONES[family](tmp_path, Placement(torch.device(device), "fp32"))
+    policy = make_policy(backbone, Scoring(["color"], reason_tokens=3, question="Rate it."))
+    policy.check()
+    views = views_of(policy, [(112, 56), (84, 112)])
+    sampled = policy.sample(views, seeds_of(views), 2, temperature=0.8)
+    with torch.no_grad():
+        again, _ = policy.log_probs(views, sampled, temperature=0.8)
+    torch.testing.assert_close(again.cpu(), sampled.log_probs[sampled.chosen], atol=1e-4, rtol=1e-5)
+    compare_with_plain(policy, monkeypatch)
+
+
+@pytest.mark.parametrize("rows", [0, 2**31], ids=["mkl", "onednn"])
+def test_a_trained_tower_and_recomputation_equal_a_plain_pass_with_either_kernel(rows, monkeypatch):
+    monkeypatch.setattr(kernels, "ONEDNN_ROWS", rows)
+    compare_with_plain(make_policy(chunking=Chunking(recompute=True), train_tower=True), monkeypatch)
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize("precision", ["bf16", "4bit"])
+def test_low_precision_samples_what_it_recomputes_and_has_a_gradient(precision, device, tmp_path):
+    policy = make_policy(qwen2_5(tmp_path, Placement(torch.device(device), precision)))
+    policy.check()
+    views = views_of(policy)
+    sampled = policy.sample(views, seeds_of(views), 2)
+    again, _ = policy.log_probs(views, sampled)
+    assert (again.cpu() - sampled.log_probs[sampled.chosen]).abs().mean() < 0.03
+    slope = gradient(policy, again.sum())
+    assert slope.dtype == torch.float32 and 0 < slope.norm() < torch.inf
+
+
+def test_a_backbone_that_disagrees_with_its_own_pass_is_refused(monkeypatch):
+    monkeypatch.setattr(
+        tiny.Tiny, "positions", lambda _, inputs: torch.arange(inputs["input_ids"].shape[1]).expand(3, -1)
+    )
+    with pytest.raises(InputError, match="Tiny is not supported"):
+        make_policy().check()
+
+
+def test_p22_sampling_leaves_nothing_behind(policy):
+    views = views_of(policy)
+    answer = Completions.targets([[(token, ANY) for token in (40, 50, 60)]])
+    fresh, _ = policy.log_probs(views[:1], answer)
+    policy.sample(views, seeds_of(views), 4)
+    assert policy.log_probs(views[:1], answer)[0].equal(fresh)
+
+
+def test_p23_a_frozen_tower_has_nothing_that_trains(policy):
+    assert len(policy.adapter.parameters) == 2 * 7 * 2  # layers, projections, A and B
+    assert not any(value.requires_grad for value in policy.backbone.tower[0].parameters())
+
+
+def test_p26_peft_loads_and_merges_the_saved_adapter(policy, tmp_path):
+    import peft
+
+    policy.adapter.save(tmp_path)
+    stock, image, answer = (tiny.Tiny(12544, Placement()), views_of(policy)[0].image, torch.tensor([40, 50, 60]))
+    base = stock.plain_logits("Rate it.", image, answer)
+    peft.PeftModel.from_pretrained(stock.model, tmp_path).merge_and_unload()
+    wanted = policy.backbone.plain_logits("Rate it.", image, answer)
+    torch.testing.assert_close(stock.plain_logits("Rate it.", image, answer), wanted, atol=1e-4, rtol=0)
+    assert (base - wanted).abs().max() > 1e-2
+
+
+def test_p27_the_patch_embedding_as_a_product_equals_the_convolution(policy):
+    patches, pixels = policy.backbone.tower[0].patch_embed, torch.randn(8, 3 * 2 * 14 * 14)
+    pixels = pixels.to(patches.proj.weight.dtype)
+    with torch.no_grad():
+        torch.testing.assert_close(patches.float()(pixels.float()), type(patches).forward(patches, pixels.float()))
+
+
+def test_p28_a_row_that_would_not_fit_is_refused(policy):
+    policy.backbone.text.config.max_position_embeddings = 32
+    with pytest.raises(InputError, match="limit of 32"):
+        policy.check()

@@ -1,0 +1,80 @@
+"""Two real gloo ranks against one."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import fit, make_policy, rl_settings
+
+from joppo.errors import InputError
+from joppo.rewards import JointReward
+from joppo.tasks.scoring import Scoring
+from joppo.training.launch import launch
+from joppo.training.rl import RL
+from joppo.training.settings import Schedule, TrainerSettings
+from joppo.training.sft import WarmStart
+
+
+def on(devices, nodes=None):
+    return TrainerSettings("cpu", devices, nodes, None, 1, 1, 1, 1.0, False)
+
+
+def steps(photos, folder, ranks):
+    found = {}
+
+    def stage2(name, photos):
+        def reward(*scores):
+            found[name, "scores"], found[name, "rewards"] = scores[0], JointReward()(*scores)
+            return found[name, "rewards"]
+
+        policy = make_policy(task=Scoring(["color", "content"], reason_tokens=3))
+        logs, gradients = fit(RL(policy, photos, rl_settings(batch_size=5), 1, 0, ranks, 1e9, reward), ranks)
+        found[name, "gradient"], found[name, "logs"] = gradients[0], logs[0]
+        found[name, "weights"] = torch.cat([value.flatten() for value in policy.adapter.snapshot().values()])
+
+    stage2("usual", photos)
+    stage2("same photo", [replace(photos[0], mos=mos) for mos in (2, 4)])
+    stage2("one rank idle", [photos[0], replace(photos[1], path=Path("gone"))])
+    found["sft", "gradient"] = fit(WarmStart(make_policy(), photos, Schedule(3, 1e-3, 0), 1, 0, ranks, 1e9), ranks)[1][
+        0
+    ]
+    torch.save(found, folder / f"{ranks.rank}of{ranks.size}")
+
+
+@pytest.fixture(scope="module")
+def found(splits, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    for devices in (1, 2):
+        launch(partial(steps, splits.train, folder), on(devices))
+    return [torch.load(folder / name) for name in ("0of1", "0of2", "1of2")]
+
+
+def test_p34_rewards_and_gradients_span_all_ranks(found):
+    alone, *pair = found
+    for rank in pair:
+        assert rank["usual", "rewards"].shape == (5, 4) and rank["usual", "rewards"].equal(alone["usual", "rewards"])
+        assert rank["usual", "logs"] == pytest.approx(alone["usual", "logs"], rel=1e-4, abs=1e-5)
+        for name in ("usual", "sft", "one rank idle"):
+            assert (rank[name, "gradient"] - alone[name, "gradient"]).norm() < 1e-4 * alone[name, "gradient"].norm()
+
+
+def test_p35_two_ranks_write_different_rollouts_for_one_photo(found):
+    first, second = found[1]["same photo", "scores"]
+    assert not first.equal(second)
+
+
+def test_p36_a_rank_with_nothing_to_train_on_keeps_step(found):
+    assert found[1]["one rank idle", "rewards"].shape == (1, 4)
+    assert found[1]["one rank idle", "weights"].equal(found[2]["one rank idle", "weights"])
+
+
+@pytest.mark.parametrize(("tasks", "devices", "nodes"), [(2, 4, None), (2, None, 2), (1, 1, 2)])
+def test_slurms_tasks_and_the_trainer_cannot_disagree(monkeypatch, tasks, devices, nodes):
+    for name, value in (("STEP_NUM_TASKS", tasks), ("STEP_NUM_NODES", 1), ("PROCID", 0), ("JOB_ID", 1)):
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    monkeypatch.setattr("os.environ", dict(os.environ))  # Lightning notes the address there
+    with pytest.raises(InputError, match="do not fit"):
+        launch(print, on(devices, nodes))

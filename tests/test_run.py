@@ -1,0 +1,223 @@
+"""Whole runs: their folder, their judge, and what stops them."""
+
+import csv
+import json
+import re
+import shutil
+import signal
+
+import pytest
+import torch
+from helpers import QUICK, ROOT, assert_same_result, command, metrics_of, rated_table, train, wandb_leet
+
+import joppo
+from joppo import compose
+from joppo.errors import InputError
+from joppo.evaluation.folder import RunFolder, flatten
+from joppo.evaluation.metrics import srcc
+from joppo.plan import Plan
+from joppo.tasks.scoring import ATTRIBUTES
+from joppo.training import checkpoints
+from joppo.training.dashboard import dashboard
+from joppo.training.interrupts import Stopped
+from joppo.training.stage import Stage
+
+
+def predictions(folder):
+    with folder.predictions.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_metrics_are_those_of_the_predictions(smoke, splits):
+    rows, metrics = predictions(smoke), metrics_of(smoke)
+    assert list(rows[0]) == ["image", *ATTRIBUTES, "overall", "error"]
+    assert [row["image"] for row in rows] == [photo.name for photo in splits.test] and metrics["test/count"] == 12
+    scores = [float(row["color"]) for row in rows]
+    assert metrics["test/color/srcc"] == pytest.approx(
+        srcc(scores, [photo.attributes["color"] for photo in splits.test])
+    )
+    misses = [abs(float(row["overall"]) - photo.mos) for row, photo in zip(rows, splits.test, strict=True)]
+    assert metrics["test/mae"] == pytest.approx(sum(misses) / 12, abs=1e-5)
+    validated = {row["step"]: row["val/srcc"] for row in smoke.read_history() if "val/srcc" in row}
+    assert metrics["before/srcc"] == validated.pop(0)
+    assert metrics["val/srcc"] == validated[metrics["best_step"]] == max(validated.values())
+
+
+def test_p19_p29_the_judge_alone_gives_the_predictions(smoke, splits, tmp_path):
+    shutil.copytree(smoke.judge, tmp_path / "moved")
+    judge = joppo.Judge.load(tmp_path / "moved", device="cpu")
+    verdicts = judge.score(photo.path for photo in reversed(splits.test))
+    for row, verdict in zip(predictions(smoke), reversed(verdicts), strict=True):
+        assert verdict.scores == pytest.approx({name: float(row[name]) for name in judge.names}, abs=1e-4)
+    card = json.loads((smoke.judge / "judge.json").read_text())
+    assert (
+        card["backbone"]["max_pixels"] == 12544 and "greedy" in card["decoding"] and "Judge" in card["task"]["question"]
+    )
+    best = checkpoints.load(smoke.best)["adapter"]
+    assert all(value.equal(best[name]) for name, value in judge.policy.adapter.state().items())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format": 2}, "newer joppo"), ({"family": "base.Path"}, "does not have"), ({"task": None}, "damaged")],
+)
+def test_a_bad_judge_is_refused(smoke, tmp_path, change, message):
+    card = shutil.copytree(smoke.judge, tmp_path / "judge") / "judge.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        joppo.Judge.load(card.parent)
+
+
+def test_small_trains_its_projection_and_its_judge_keeps_it(tmp_path):
+    root = rated_table(tmp_path / "photos", 12)
+    folder = train(tmp_path / "run", "model=small", "data=table", f"data.root={root}", "logger.mode=disabled")
+    first, best = (checkpoints.load(path)["adapter"] for path in (folder.stage1, folder.best))
+    (name,) = (name for name in best if name.endswith("projection.weight"))
+    assert not first[name].equal(best[name])
+    row = predictions(folder)[0]
+    (verdict,) = joppo.Judge.load(folder.path, device="cpu").score(root / row["image"])
+    assert verdict.scores["overall"] == pytest.approx(float(row["overall"]), abs=1e-4)
+
+
+def test_p38_a_checkpoint_holds_no_base_weights(smoke):
+    checkpoint = checkpoints.load(smoke.last)
+    assert not checkpoint["state_dict"] and all("lora_" in name for name in checkpoint["adapter"])
+    assert checkpoint["optimizer_states"][0]["state"] and checkpoint["lr_schedulers"]
+
+
+def test_p43_wandb_holds_every_key_that_the_dashboard_and_the_docs_name(smoke):
+    found = wandb_leet("summary", smoke.path / "wandb", "--keys", "*")
+    logged, config = set(flatten(found["summary"])) | set(found["summary"]), flatten(found["config"])
+    view = dashboard("someone", "joppo", ATTRIBUTES)
+    view._to_model().model_dump_json()  # what `save` sends
+    (axes,), *others = (section.panels for section in view.sections)
+    *swept, result = (column.metric.name for column in axes.columns)
+    drawn = {result, *(key for panels in others for panel in panels for key in (panel.x, *panel.y))}
+    table = "".join(
+        line.split("|")[1] for line in (ROOT / "docs/logging.md").read_text().splitlines() if line[:1] == "|"
+    )
+    documented = {key.replace("NAME", "color") for key in re.findall(r"`([\w/]+)`", table)}
+    assert len(drawn) > 20 and drawn | documented <= logged and set(swept) <= set(config)
+    assert {key for key in logged if re.fullmatch(r"(train|sft)/\w+", key)} <= documented
+    assert found["state"] == "finished" and list((smoke.path / "wandb").glob("*/files/media/images/*"))
+
+
+def test_a_users_table_with_answers_on_its_own_scale_and_with_broken_photos(tmp_path, capsys):
+    root = rated_table(tmp_path / "photos", 30, low=0, high=100)
+    labels = (root / "labels.csv").read_text().splitlines()
+    kinds = ["split", *(["train"] * 4 + ["val", "test"]) * 5]
+    (root / "labels.csv").write_text("\n".join(map(",".join, zip(labels, kinds, strict=True))))
+    (root / "000.jpg").write_text("not a photo")
+    (root / "005.jpg").write_bytes((root / "005.jpg").read_bytes()[:700])
+    answer = "Scores:\nColor: 2.0; Overall: 4.0"
+    lines = [json.dumps({"image": f"{i:03}.jpg", "answer": answer}) for i in (0, 1, 2, 3, 11)]
+    (root / "answers.jsonl").write_text("\n".join(lines))
+    data = ["data=table", f"data.root={root}", "data.scale=[0,100]", "task.attributes=[color]", "task.style=scores"]
+    folder = train(tmp_path / "run", *data, f"sft.file={root}/answers.jsonl", "sft.epochs=5", "rl.batch_size=20")
+
+    rows, metrics, history = predictions(folder), metrics_of(folder), folder.read_history()
+    assert (rows[0]["image"], rows[0]["overall"]) == ("005.jpg", "") and "truncated" in rows[0]["error"]
+    assert all(5 < float(row["overall"]) <= 100 for row in rows[1:])
+    assert (metrics["test/count"], metrics["test/skipped"], metrics["skipped"]) == (4, 1, 2)
+    assert history[4]["sft/loss"] < history[0]["sft/loss"]
+    assert "000.jpg" in folder.report.read_text() and "Skipping 000.jpg" in capsys.readouterr().out
+    assert not list((folder.path / "wandb").rglob("*.jpg"))  # rated photos stay out of W&B
+    plan = Plan.of(compose.plain(compose.composed([*data, f"sft.file={root}/answers.jsonl"])))
+    assert "011.jpg" not in [photo.name for photo in plan.answers]  # a test photo
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("unbroken"), *QUICK, "trainer.max_steps=6", "rl.batch_size=12")
+
+
+@pytest.mark.parametrize(("stage", "step"), [(1, 1), (2, 0), (2, 1), (2, 2), (2, 5)])
+def test_p37_a_stopped_run_resumes_to_the_same_weights(unbroken, tmp_path, monkeypatch, capsys, stage, step):
+    descend, settings = Stage.descend, [*QUICK, "trainer.max_steps=6", "rl.batch_size=12"]
+
+    def signalled(self, shares):
+        if (self.number, self.global_step) == (stage, step):
+            signal.raise_signal(signal.SIGINT if step % 2 else signal.SIGTERM)
+        return descend(self, shares)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(Stage, "descend", signalled)
+        train(tmp_path, *settings)
+    folder = RunFolder(tmp_path)
+    assert checkpoints.load(folder.last if stage == 2 else folder.stage1)["global_step"] == step + 1
+    train(tmp_path, *settings, "model.chunking.sample_rows=40")
+    assert "Resuming" in capsys.readouterr().out
+    assert_same_result(folder, unbroken)
+
+
+def test_a_finished_folder_is_left_alone_and_a_changed_config_is_refused(smoke, capsys):
+    written = smoke.predictions.stat().st_mtime_ns
+    train(smoke.path)
+    assert "finished already" in capsys.readouterr().out
+    with pytest.raises(InputError, match="reward.gamma was 0.001 and is now 0.5"):
+        train(smoke.path, "reward.gamma=0.5")
+    assert smoke.predictions.stat().st_mtime_ns == written
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(smoke, tmp_path, monkeypatch):
+    path = shutil.copy(smoke.last, tmp_path / "last.ckpt")
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(InputError, match="No space left"):
+        checkpoints.save({"format": 1}, path)
+    assert list(tmp_path.iterdir()) == [path] and checkpoints.load(path)["global_step"] == 4
+
+
+def test_a_checkpoint_that_is_cut_short_or_holds_code_is_refused(smoke, tmp_path):
+    (tmp_path / "short").write_bytes(smoke.last.read_bytes()[:5000])
+    torch.save({"format": 1, "code": print}, tmp_path / "code")
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match="damaged, or is not a joppo checkpoint"):
+            checkpoints.load(path)
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("joppo.evaluation.folder.LOCK_SECONDS", 0)
+    with RunFolder(tmp_path).claimed({}), pytest.raises(InputError, match="Another run is using"):
+        train(tmp_path, *QUICK)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("+experiment=para_joint", "data.root is not set.*experiment=demo"),
+        ("+experiment=para_joint data.root=nowhere", "nowhere, which is not a folder"),
+        ("+experiment=smoke reward.gama=1", "no setting reward.gama.*Did you mean reward.gamma"),
+        ("+experiment=smoke +trainer.max_step=1", "no setting trainer.max_step.*trainer.max_steps"),
+        ("+experiment=smok", "Could not find 'experiment/smok'(?s:.*)para_cpu"),
+        ("+experiment=para_joint data=scenes_few model.billions=8000", "needs at least.*para_cpu"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_nothing(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    done = command(*arguments.split(), cwd=tmp_path)
+    assert done.returncode == 1 and re.search(f"joppo: .*{message}", done.stderr), done.stderr
+    assert "Traceback" not in done.stderr and not list(tmp_path.glob("outputs/*"))
+
+
+@pytest.mark.parametrize(
+    "override",
+    ["+sed=1", "+model.adapter.dropout=0.5", "+reward.weights.colour=1", "rl.group=1", "rl.free=maybe", "seed=-1"]
+    + ["model.chunking.update_rows=0", "trainer.max_steps=many", "+model.backbone.side=3", "model.precision=fp8"],
+)
+def test_a_bad_setting_is_named(override, tmp_path):
+    with pytest.raises(InputError, match=override.lstrip("+").partition("=")[0]):
+        train(tmp_path, override)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("config", sorted(ROOT.glob("conf/[emr]*/*.yaml")), ids=lambda path: path.stem)
+def test_every_experiment_model_and_reward_accepts_a_table(config, tmp_path):
+    choice = f"{'+' * (config.parent.name == 'experiment')}{config.parent.name}={config.stem}"
+    overrides = [choice, "data=table", f"data.root={rated_table(tmp_path, 20)}"]
+    plan = Plan.of(compose.plain(compose.composed(overrides)))
+    plan.check_model()
+    assert len(plan.splits.train) == 12 and plan.trainer.steps(1) >= 4

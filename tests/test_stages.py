@@ -1,0 +1,122 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import fit, make_policy, rl_settings, views_of
+
+from joppo.errors import InputError
+from joppo.evaluation.metrics import srcc
+from joppo.policy.policy import Chunking
+from joppo.policy.rows import Completions
+from joppo.rewards import JointReward
+from joppo.tasks.scoring import Scoring
+from joppo.training.ranks import Ranks
+from joppo.training.rl import RL
+from joppo.training.settings import Schedule
+from joppo.training.sft import SFT, WarmStart
+
+LEVELS = Scoring(["lighting"], "levels")
+
+
+def stage2(policy, photos, steps=1, reward=None, **settings):
+    return RL(policy, photos, rl_settings(**settings), steps, 0, Ranks(), 1e9, reward or JointReward())
+
+
+def test_p7_p8_p24_p25_p43_stage_2_starts_from_stage_1_and_trains_only_the_adapter(policy, splits):
+    base = {name: value.clone() for name, value in policy.adapter.model.named_parameters() if not value.requires_grad}
+    start, modes = policy.adapter.snapshot(), []
+    policy.backbone.text.config.attention_dropout = 0.5
+    for layer in policy.backbone.text.layers:
+        layer.self_attn.attention_dropout = 0.5
+    policy.backbone.model.eval()
+    policy.backbone.text.layers[0].register_forward_pre_hook(lambda layer, _: modes.append(layer.training))
+    stage = stage2(policy, splits.train, steps=3, clip=1e-4, temperature=0.7)
+    logs, _ = fit(stage)
+
+    assert [step["train/clipped"] for step in logs] == [0, 0, 0]  # so each ratio is within 1e-4 of 1
+    assert logs[0]["train/kl"] == 0 < logs[2]["train/kl"] and all(modes)
+    assert all(stage.reference[name].equal(value) for name, value in start.items())
+    assert not any(policy.adapter.parameters[name].equal(value) for name, value in start.items())
+    assert all(value.equal(base[name]) for name, value in policy.adapter.model.named_parameters() if name in base)
+    assert {f"train/{key}" for key in ("reward", "flat_groups", "entropy", "grad_norm", "slope/color")} <= set(logs[0])
+
+
+def test_p12_the_gradient_does_not_depend_on_the_chunks(splits):
+    def gradients(chunking):
+        policy = make_policy(chunking=chunking, task=Scoring(["color"], reason_tokens=30))
+        answered = [
+            replace(photo, answer={"color/reason": "x" * (1 + 3 * i), "overall/reason": "y", "color": 2, "overall": 3})
+            for i, photo in enumerate(splits.train)
+        ]
+        second = fit(stage2(policy, splits.train, lr=1e-12))[1][0]
+        return second, fit(SFT(policy, answered, Schedule(4, 1e-3, 0), 1, 0, Ranks(), 1e9))[1][0]
+
+    for whole, parts in zip(gradients(Chunking(4, 4)), gradients(Chunking(3, 1, recompute=True)), strict=True):
+        assert (whole - parts).norm() < 1e-5 * whole.norm()
+
+
+def test_p13_an_answer_that_does_not_parse_has_no_score_and_the_lowest_reward(splits):
+    policy = make_policy(task=LEVELS)
+    stage, texts = (
+        stage2(policy, splits.train, group=5),
+        [f" lighting{n} overall{n}" for n in (1, 4, 6, 9)] + ["nice photo"],
+    )
+    written = Completions.targets([[(token, 0) for token in policy.grammar.encode(text)] for text in texts * 2])
+    rollouts = stage.parse(views_of(policy)[:2], Completions(*(x.reshape(2, 5, -1) for x in vars(written).values())))
+    rewards = JointReward()(rollouts.scores[..., :1], rollouts.scores[..., 1], rollouts.mos, rollouts.valid)
+    assert rollouts.scores[:, 4].isnan().all() and not rewards[:, 4].any() and rewards[:, :4].min() > 0
+    assert stage.describe(rollouts, rewards, rewards)["parse_failures"] == pytest.approx(0.2)
+
+
+def test_free_generation_by_a_model_that_ignores_the_form_teaches_nothing(splits):
+    logs, gradients = fit(stage2(make_policy(task=Scoring(["color"], "scores")), splits.train, free=True))
+    assert logs[0]["train/parse_failures"] == logs[0]["train/flat_groups"] == 1 and not gradients[0].any()
+
+
+def test_the_reward_alone_teaches_the_ranking(tmp_path):
+    from PIL import Image
+
+    from joppo.data.photos import Photo
+
+    photos = [Photo(str(i), tmp_path / f"{i}.png", 1 + i / 6) for i in range(25)]
+    for index, photo in enumerate(photos):
+        Image.new("RGB", (56, 56), (10 * index, 128, 250 - 10 * index)).save(photo.path)
+    policy = make_policy(task=LEVELS, trained=False, chunking=Chunking(16, 16))
+    fit(WarmStart(policy, photos, Schedule(8, 3e-3, 0), 15, 0, Ranks(), 1.0))
+    logs, _ = fit(
+        RL(policy, photos[::2], rl_settings(batch_size=8, group=6, lr=2e-3), 40, 0, Ranks(), 1.0, JointReward())
+    )
+    rewards = torch.tensor([step["train/reward"] for step in logs])
+    scores = torch.tensor([verdict.scores["overall"] for verdict in policy.score(photos[1::2])])
+    assert rewards[-8:].mean() > rewards[:8].mean() + 0.1
+    assert srcc(scores.numpy(), torch.arange(12.0).numpy()) > 0.9
+
+
+def test_the_warm_start_sees_no_rating(splits):
+    def gradient(photos):
+        return fit(WarmStart(make_policy(), photos, Schedule(2, 1e-3, 0), 1, 0, Ranks(), 1.0))[1][0]
+
+    assert gradient(splits.train).equal(gradient([replace(photo, mos=6 - photo.mos) for photo in splits.train]))
+
+
+def test_a_step_with_no_readable_photo_changes_nothing(policy, splits):
+    start, lost = policy.adapter.snapshot(), [replace(photo, path=Path("gone")) for photo in splits.train[:4]]
+    stage = stage2(policy, lost, steps=2)
+    assert len(fit(stage)[0]) == 2 and len(stage.skipped()) == 4
+    assert all(policy.adapter.parameters[name].equal(value) for name, value in start.items())
+
+
+def test_a_gradient_that_is_not_finite_never_reaches_the_weights(splits):
+    policy = make_policy(task=LEVELS)
+    start = policy.adapter.snapshot()
+    with pytest.raises(InputError, match="diverged"):
+        fit(stage2(policy, splits.train, steps=20, reward=lambda _, overall, *__: overall * torch.nan))
+    assert all(policy.adapter.parameters[name].equal(value) for name, value in start.items())
+
+
+@pytest.mark.parametrize(("method", "setting"), [("prompts", "sample_rows"), ("log_probs", "update_rows")])
+def test_running_out_of_memory_names_the_setting_to_lower(policy, splits, monkeypatch, method, setting):
+    monkeypatch.setattr(policy, method, lambda *_: torch.empty(2**55))
+    with pytest.raises(InputError, match=f"Lower model.chunking.{setting}"):
+        fit(stage2(policy, splits.train))
