@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from helpers import make_policy
+from helpers import make_policy, train
 
 from joppo.data import scenes
 from joppo.tasks.scoring import ATTRIBUTES
@@ -32,6 +32,4 @@ def policy():
 @pytest.fixture(scope="session")
 def smoke(private_environment, tmp_path_factory):
     """One finished run of `+experiment=smoke`."""
-    from helpers import train
-
     return train(tmp_path_factory.mktemp("smoke"))

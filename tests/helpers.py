@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
+import pytorch_lightning as pl
 import torch
 from PIL import Image
 
@@ -28,6 +30,7 @@ from joppo.training.settings import RLSettings
 ROOT = Path(__file__).parents[1]
 RUN = [sys.executable, "-m", "joppo.run"]
 QUICK = ["task.style=levels", "logger.mode=disabled"]
+CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
 
 def make_policy(backbone=None, task=None, chunking=None, cache=None, trained=True, train_tower=False):
@@ -67,7 +70,6 @@ def rl_settings(**changes):
 
 def fit(stage, ranks=None):
     """Run a stage in Lightning. Returns each step's logs, and the gradient that its optimizer was given."""
-    import pytorch_lightning as pl
 
     class Watch(pl.Callback):
         def on_before_optimizer_step(self, trainer, module, optimizer):

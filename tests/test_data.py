@@ -10,7 +10,7 @@ from PIL import Image, ImageCms
 from joppo.data import para, scenes, table
 from joppo.data.answers import read_answers
 from joppo.data.batches import batches
-from joppo.data.photos import Photo, open_photo
+from joppo.data.photos import Photo, locate, open_photo
 from joppo.data.splits import fingerprint
 from joppo.errors import InputError
 from joppo.policy.backbones.tiny import Tiny
@@ -48,6 +48,7 @@ SAVED = {
     ),
     "empty rows": (lambda text: text.replace("\n", "\n,\n\n"), "utf-8"),
     "Windows paths": (lambda text: text.replace("\n0", "\n.\\0"), "utf-8"),
+    "names in another case": (str.upper, "utf-8"),
     "another order": (lambda text: "\n".join(text.splitlines()[:1] + text.splitlines()[:0:-1]), "utf-8"),
 }
 
@@ -72,6 +73,14 @@ def test_a_table_reads_the_same_however_it_was_saved(root, way):
 def test_a_bad_table_is_refused_by_its_cause(root, edit, message):
     with pytest.raises(InputError, match=message):
         read(root, edit)
+
+
+def test_a_name_finds_its_file_in_any_unicode_form_unless_two_files_fit(tmp_path):
+    (tmp_path / "Café").mkdir()
+    for name in ("a b.jpg", "c.jpg", "C.jpg"):
+        (tmp_path / "Café" / name).touch()
+    assert locate(tmp_path, "cafe\u0301\\A\xa0B.JPG").samefile(tmp_path / "Café" / "a b.jpg")
+    assert locate(tmp_path, "Café/c.JPG") == tmp_path / "Café/c.JPG"
 
 
 def test_ratings_on_any_scale_map_to_1_to_5(tmp_path):

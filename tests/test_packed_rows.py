@@ -1,9 +1,10 @@
 """Packed rows against each backbone's own forward pass, one rollout at a time."""
 
+import peft
 import pytest
 import torch
 import transformers
-from helpers import gradient, make_policy, seeds_of, views_of
+from helpers import CUDA, gradient, make_policy, seeds_of, views_of
 
 from joppo.errors import InputError
 from joppo.policy import kernels
@@ -16,8 +17,6 @@ from joppo.policy.hardware import Placement
 from joppo.policy.policy import Chunking
 from joppo.policy.rows import Completions
 from joppo.tasks.scoring import Scoring
-
-CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
 
 def saved(folder, model, processor):
@@ -138,8 +137,6 @@ def test_p23_a_frozen_tower_has_nothing_that_trains(policy):
 
 
 def test_p26_peft_loads_and_merges_the_saved_adapter(policy, tmp_path):
-    import peft
-
     policy.adapter.save(tmp_path)
     stock, image, answer = (tiny.Tiny(12544, Placement()), views_of(policy)[0].image, torch.tensor([40, 50, 60]))
     base = stock.plain_logits("Rate it.", image, answer)

@@ -2,10 +2,11 @@ import math
 
 import pytest
 import torch
-from helpers import make_policy, seeds_of, views_of
-from test_packed_rows import CUDA
+from helpers import CUDA, make_policy, seeds_of, views_of
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
-from joppo.policy import sampler
+from joppo.policy import kernels, sampler
 from joppo.policy.backbones.tiny import Tiny
 from joppo.policy.grammar import FORCED, PAD, Rule
 from joppo.policy.hardware import Placement
@@ -135,3 +136,36 @@ def test_p17_a_stage_1_target_is_what_the_sampler_would_write(style):
     assert policy.task.form.parse(policy.grammar.decode(tokens)[0]) == values
     lead = policy.grammar.constrained[0].lead
     assert tokens[0, : len(lead)].tolist() == lead
+
+
+def test_a_static_step_keeps_its_shapes_and_asks_the_host_for_nothing(policy, monkeypatch):
+    """What a CUDA graph needs, checked on any machine."""
+    traces, step = [], sampler.Sampler._step
+
+    class Trace(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            described = [x.shape if isinstance(x, torch.Tensor) else x for x in tree_leaves((arguments, options))]
+            traces[-1].append((operation, described))
+            return operation(*arguments, **options or {})
+
+    def traced(*arguments):
+        traces.append([])
+        with Trace():
+            step(*arguments)
+
+    monkeypatch.setattr(sampler.Sampler, "_step", traced)
+    monkeypatch.setattr(kernels, "ONEDNN", False)
+    parts = policy.grammar.constrained
+    uniform = torch.rand(3, 2, sum(sampler.draws(parts)))
+    with torch.no_grad():
+        prompts = policy.prompts(views_of(policy))
+        sampler.Sampler(policy.backbone, policy.grammar, parts, prompts, uniform, static=True).run()
+    assert len(traces) > 20 and all(trace == traces[0] for trace in traces)
+    waits = {
+        "_local_scalar_dense",
+        "nonzero",
+        "masked_select",
+        "equal",
+        "lift_fresh",
+    }  # the last is an upload
+    assert not waits & {operation.overloadpacket.__name__ for operation, _ in traces[0]}

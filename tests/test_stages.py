@@ -3,10 +3,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import fit, make_policy, rl_settings, views_of
+from helpers import CUDA, fit, make_policy, rl_settings, views_of
+from PIL import Image
 
+from joppo.data.photos import Photo
 from joppo.errors import InputError
 from joppo.evaluation.metrics import srcc
+from joppo.policy.backbones.tiny import Tiny
+from joppo.policy.hardware import Placement
 from joppo.policy.policy import Chunking
 from joppo.policy.rows import Completions
 from joppo.rewards import JointReward
@@ -75,10 +79,6 @@ def test_free_generation_by_a_model_that_ignores_the_form_teaches_nothing(splits
 
 
 def test_the_reward_alone_teaches_the_ranking(tmp_path):
-    from PIL import Image
-
-    from joppo.data.photos import Photo
-
     photos = [Photo(str(i), tmp_path / f"{i}.png", 1 + i / 6) for i in range(25)]
     for index, photo in enumerate(photos):
         Image.new("RGB", (56, 56), (10 * index, 128, 250 - 10 * index)).save(photo.path)
@@ -120,3 +120,14 @@ def test_running_out_of_memory_names_the_setting_to_lower(policy, splits, monkey
     monkeypatch.setattr(policy, method, lambda *_: torch.empty(2**55))
     with pytest.raises(InputError, match=f"Lower model.chunking.{setting}"):
         fit(stage2(policy, splits.train))
+
+
+@pytest.mark.parametrize("device", [CUDA])
+def test_a_step_on_a_gpu_has_the_gradient_of_one_on_a_cpu(splits, device):
+    def gradient(device):
+        policy = make_policy(Tiny(12544, Placement(torch.device(device), "fp32")))
+        ranks = Ranks(device=policy.device)
+        return fit(RL(policy, splits.train, rl_settings(), 1, 0, ranks, 1e9, JointReward()), ranks)[1][0].cpu()
+
+    wanted = gradient("cpu")
+    assert (gradient(device) - wanted).norm() < 1e-2 * wanted.norm()

@@ -1,8 +1,11 @@
 """A rated photo, and the one function that turns a file into pixels."""
 
 import io
+import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -25,8 +28,32 @@ class Photo:
 
 
 def locate(root: Path, name: str) -> Path:
-    """Where a table's `name` points, with either kind of slash."""
-    return root / PureWindowsPath(name).as_posix()
+    """Where a table's `name` points, as it would on the Mac or Windows machine that the table was made on."""
+    return _on_disk(root / PureWindowsPath(name).as_posix())
+
+
+def spelling(name: str) -> str:
+    """The same for names that differ only in their slashes, letter case or Unicode form."""
+    return unicodedata.normalize("NFKC", PureWindowsPath(name).as_posix()).casefold()
+
+
+def _on_disk(path: Path) -> Path:
+    try:
+        if path.exists() or path == path.parent:
+            return path
+        folder = _on_disk(path.parent)
+        alike = _listing(folder, folder.stat().st_mtime_ns).get(spelling(path.name), [])
+    except (OSError, ValueError, RecursionError):
+        return path  # whoever opens it reports why that fails
+    return alike[0] if len(alike) == 1 else path
+
+
+@lru_cache(4096)
+def _listing(folder: Path, changed: int) -> dict[str, list[Path]]:
+    found = defaultdict(list)
+    for path in folder.iterdir():
+        found[spelling(path.name)].append(path)
+    return found
 
 
 def open_photo(data: bytes, side: int) -> Image.Image:

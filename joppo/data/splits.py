@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from joppo.data.photos import Photo, locate
+from joppo.data.photos import Photo, locate, spelling
 from joppo.data.sheets import Row
 from joppo.errors import InputError, check_range
 
@@ -94,9 +94,7 @@ def make_splits(
             raise InputError(f"{photo.name} is listed {clash} ({first[2]}; {where}). Keep one of the rows.")
 
     # Ordered by a hash of the path, so the carving depends on neither the seed nor the order of rows.
-    pool = sorted(
-        parts["train"], key=lambda photo: hashlib.sha256(locate(Path(), photo.name).as_posix().encode()).digest()
-    )
+    pool = sorted(parts["train"], key=lambda photo: hashlib.sha256(spelling(photo.name).encode()).digest())
     share = max(FEWEST, round(HELD_OUT * len(pool)))
     for split, size in (("test", share), ("val", min(share, val_size))):
         if not parts[split]:
