@@ -123,7 +123,7 @@ def time_joppo(workload: Workload, config: dict[str, Any], folder: Path, steps: 
     make_trainer(stage.ranks, steps, [clock]).fit(stage)
     phases = min(clock.steps, key=lambda step: sum(step.values()))
     seconds, peak = sum(phases.values()), _peak_gib()
-    found = {"seconds_per_step": seconds, "phases": phases, "peak_gib": peak}
+    found: Figures = {"seconds_per_step": seconds, "phases": phases, "peak_gib": peak}
     if steps >= 20:
         found["gib_at_each_tenth"] = clock.memory[steps // 10 - 1 :: steps // 10]
     if not policy.vision.cache:

@@ -35,7 +35,7 @@ TEXT_7B = {
     "rope_parameters": {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]},
 }
 VISION_7B = {"depth": 32, "hidden_size": 1280, "intermediate_size": 3420, "num_heads": 16}
-RANDOM_QWENS = {"qwen7b": (TEXT_7B, VISION_7B), "tiny": (tiny.TEXT, tiny.VISION)}
+RANDOM_QWENS: dict[str, Any] = {"qwen7b": (TEXT_7B, VISION_7B), "tiny": (tiny.TEXT, tiny.VISION)}
 
 
 @dataclass(frozen=True)

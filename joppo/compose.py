@@ -51,13 +51,14 @@ def _first(*values: Any) -> Any:
     return next(value for value in values if value is not None)
 
 
-for _name, _resolver in {
-    "job_name": job_name,
-    "run_name": _run_name,
-    "first": _first,
-    "gpus": lambda accelerator, devices: None if accelerator == "cpu" else devices or 1,
-}.items():
-    OmegaConf.register_new_resolver(_name, _resolver, replace=True)
+def _gpus(accelerator: str, devices: int | None) -> int | None:
+    return None if accelerator == "cpu" else devices or 1
+
+
+OmegaConf.register_new_resolver("job_name", job_name, replace=True)
+OmegaConf.register_new_resolver("run_name", _run_name, replace=True)
+OmegaConf.register_new_resolver("first", _first, replace=True)
+OmegaConf.register_new_resolver("gpus", _gpus, replace=True)
 
 
 def plain(config: DictConfig) -> dict[str, Any]:

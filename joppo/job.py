@@ -54,7 +54,7 @@ def make_policy(config: dict[str, Any], device: torch.device) -> Policy:
 def work(plan: Plan, folder: RunFolder, shared: Path | None, ranks: Ranks) -> None:
     """Do what is left of a run. Runs that are given one `shared` folder train each stage 1 only once."""
     interrupts, tracker = Interrupts(), Tracker()
-    with interrupts.watching(), ExitStack() as held:
+    with interrupts.watching(ranks.first), ExitStack() as held:
         held.enter_context(_logging(folder, ranks))
         if ranks.first:
             held.enter_context(folder.claimed(plan.config))

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 
+import psutil
 import pytest
 import torch
 from helpers import QUICK, ROOT, assert_same_result, command, metrics_of, rated_table, train, wandb_leet
@@ -221,3 +222,20 @@ def test_every_experiment_model_and_reward_accepts_a_table(config, tmp_path):
     plan = Plan.of(compose.plain(compose.composed(overrides)))
     plan.check_model()
     assert len(plan.splits.train) == 12 and plan.trainer.steps(1) >= 4
+
+
+def test_training_goes_on_when_wandbs_helper_process_dies(tmp_path, monkeypatch):
+    descend, killed = Stage.descend, []
+
+    def killing(self, shares):
+        if (self.number, self.global_step) == (2, 0):
+            killed.extend(child for child in psutil.Process().children() if child.name() == "wandb-core")
+            for helper in killed:
+                helper.kill()
+        return descend(self, shares)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Stage, "descend", killing)
+        assert metrics_of(train(tmp_path / "first", "task.style=levels"))["test/count"] == 12 and killed
+    following = train(tmp_path / "next", "task.style=levels", "trainer.max_steps=1")
+    assert wandb_leet("summary", following.path / "wandb")["state"] == "finished"

@@ -55,7 +55,7 @@ def test_p39_p40_a_job_that_is_warned_and_then_requeued_ends_as_an_unbroken_one(
     with subprocess.Popen([*RUN, *SLURM, *long, f"hydra.sweep.dir={tmp_path}/broken"]) as sweep:
         try:
             for action in (["scancel", "--signal=USR2"], ["scontrol", "requeue"]):
-                before = steps_taken(run)
+                before = max(3, steps_taken(run))  # stage 1 takes three
                 wait_until(lambda before=before: steps_taken(run) >= before + 3)
                 job = slurm("squeue", "-h", "-o", "%i")
                 slurm(*action, job)

@@ -1,12 +1,13 @@
 """A rated photo, and the one function that turns a file into pixels."""
 
 import io
+import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 import pillow_heif
@@ -29,12 +30,12 @@ class Photo:
 
 def locate(root: Path, name: str) -> Path:
     """Where a table's `name` points, as it would on the Mac or Windows machine that the table was made on."""
-    return _on_disk(root / PureWindowsPath(name).as_posix())
+    return _on_disk(root / name.replace("\\", "/"))
 
 
 def spelling(name: str) -> str:
     """The same for names that differ only in their slashes, letter case or Unicode form."""
-    return unicodedata.normalize("NFKC", PureWindowsPath(name).as_posix()).casefold()
+    return unicodedata.normalize("NFKC", posixpath.normpath(name.replace("\\", "/"))).casefold()
 
 
 def _on_disk(path: Path) -> Path:

@@ -94,7 +94,7 @@ def speed_up(model: nn.Module) -> None:
             down, up = module.lora_A["default"].weight, module.lora_B["default"].weight
             module.forward = partial(_lora, module.base_layer, down, up, module.scaling["default"])
         elif type(module) is nn.Linear and not module.weight.requires_grad:
-            module.forward = partial(_frozen, module)
+            module.forward = partial(_frozen, module)  # type: ignore[method-assign]
         elif type(module).__name__.endswith("RMSNorm") and module.weight.is_cuda:  # fused there alone
             module.forward = partial(_rms_norm, module)
         elif type(module).__name__ == "GELUTanh":

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-import torch.multiprocessing
 from lightning_fabric.plugins.environments import SLURMEnvironment
+from torch.multiprocessing.spawn import ProcessException, start_processes
 
 from joppo.errors import InputError
 from joppo.policy.hardware import best_device
@@ -79,7 +79,7 @@ def _child(rank: int, work: Work, folder: str, size: int, cuda: bool) -> None:
 def _spawn(work: Work, size: int, cuda: bool) -> None:
     """Lightning's own launcher would run the whole command, and so the whole sweep, again in each child."""
     with tempfile.TemporaryDirectory() as folder:
-        children = torch.multiprocessing.start_processes(_child, (work, folder, size, cuda), size, join=False)
+        children = start_processes(_child, (work, folder, size, cuda), size, join=False)
         received: list[int] = []
 
         def forward(number: int, frame: object) -> None:
@@ -92,7 +92,7 @@ def _spawn(work: Work, size: int, cuda: bool) -> None:
             with handling(SIGNALS, forward):
                 while not children.join(grace_period=10):
                     pass
-        except torch.multiprocessing.ProcessException as error:
+        except ProcessException as error:
             if (message := Path(folder, "error")).exists():
                 raise InputError(message.read_text()) from None
             if received:

@@ -4,7 +4,8 @@ import logging
 import os
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -43,7 +44,7 @@ class Tracker:
 
 class WandbTracker(Tracker):
     def __init__(self, folder: RunFolder, settings: LoggerSettings, config: dict[str, Any], photos: bool) -> None:
-        self.folder, self.photos = folder, photos
+        self.folder, self.photos, self.lost = folder, photos, False
         identity = folder.path / "wandb" / "run_id"
         if not identity.exists():
             write_text(identity, uuid.uuid4().hex[:12])
@@ -72,13 +73,26 @@ class WandbTracker(Tracker):
             self.run = start("offline" if mode == "online" and not wandb.login(prompt=False, verify=False) else mode)
         except wandb.Error as error:
             log.warning("W&B cannot be reached (%s), so this run is logged offline.", type(error).__name__)
+            wandb.teardown()  # its helper would go on trying, and keep the run's id
             self.run = start("offline")
         self.run.define_metric("*", step_metric="step")
         self.run.define_metric("sft/*", step_metric="sft/step")
 
+    def _send(self, call: Callable[[], object]) -> None:
+        """W&B's helper process may die, as it does when Slurm sends TERM to all of a job. Training goes on."""
+        if not self.lost:
+            try:
+                call()
+            except Exception as error:
+                self.lost = True
+                log.warning("W&B has stopped (%r). The curves still go to %s.", error, self.folder.history)
+
     def record(self, row: Mapping[str, Any]) -> None:
         self.folder.append_history(row)
-        self.run.log({key: value for key, value in row.items() if value is not None})
+        self._log(row)
+
+    def _log(self, row: Mapping[str, Any]) -> None:
+        self._send(lambda: self.run.log({key: value for key, value in row.items() if value is not None}))
 
     def show(self, samples: Sequence[Sample], step: int) -> None:
         columns: list[Any] = ["image", "rated", "overall", "answer", *(["photo"] if self.photos else [])]
@@ -87,17 +101,20 @@ class WandbTracker(Tracker):
             + ([wandb.Image(one.picture(), file_type="jpg")] if self.photos else [])
             for one in samples
         ]
-        self.run.log({"step": step, "val/samples": wandb.Table(columns, rows)})
+        self._log({"step": step, "val/samples": wandb.Table(columns, rows)})
 
     def summarise(self, metrics: Mapping[str, Any], judge: Path) -> None:
         # In W&B's summary, `val/*` is the last validation, so the chosen one is `best/*`.
-        self.run.log({re.sub("^val/", "best/", key): value for key, value in metrics.items() if value is not None})
+        self._log({re.sub("^val/", "best/", key): value for key, value in metrics.items()})
         artifact = wandb.Artifact(f"judge-{self.run.id}", type="model")
         for file in judge.iterdir():
             artifact.add_file(str(file), policy="immutable", skip_cache=True)
-        self.run.log_artifact(artifact)
+        self._send(lambda: self.run.log_artifact(artifact))
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         if isinstance(error, Stopped):
-            self.run.mark_preempting()
-        self.run.finish(exit_code=int(error is not None))
+            self._send(self.run.mark_preempting)
+        self._send(lambda: self.run.finish(exit_code=int(error is not None)))
+        if self.lost:
+            with suppress(Exception):
+                wandb.teardown()  # so that a sweep's next job starts a new helper
