@@ -145,7 +145,10 @@ def time_trl(
         def on_train_begin(self, *_: Any, **__: Any) -> None:
             ends.append(now())
 
-        on_step_end = on_train_begin
+        def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+            ends.append(now())
+            if DEVICE.type == "cpu" and ends[-1] - ends[-2] > 100:  # too long a step for warming up to matter
+                control.should_training_stop = True
 
     def reward(completion_ids: list[list[int]], **_: Any) -> list[float]:
         assert [len(ids) for ids in completion_ids] == [workload.tokens] * workload.photos * workload.group
@@ -205,7 +208,7 @@ def time_steps(workload: Workload, folder: Path, steps: int, peer: bool, micro_b
     found["seconds_with_a_warm_cache"] = _apart(time_joppo, workload, cached, folder, 2)["seconds_per_step"]
 
     rollouts, tried = workload.photos * workload.group, []
-    sizes = {workload.group * 2**power for power in range(3)} | {rollouts}
+    sizes = {2, workload.group, 4 * workload.group, rollouts}
     for size in micro_batches or sorted(size for size in sizes if rollouts % size == 0):
         for checkpointing in (False, True):  # which is slower, so it is tried only where it is needed
             try:

@@ -29,6 +29,11 @@ def predictions(folder):
         return list(csv.DictReader(file))
 
 
+def sample_columns(folder):
+    tables = folder.path.glob("wandb/offline-run-*/files/media/table/val/*.json")
+    return {column for table in tables for column in json.loads(table.read_text())["columns"]}
+
+
 def test_the_metrics_are_those_of_the_predictions(smoke, splits):
     rows, metrics = predictions(smoke), metrics_of(smoke)
     assert list(rows[0]) == ["image", *ATTRIBUTES, "overall", "error"]
@@ -100,7 +105,7 @@ def test_p43_wandb_holds_every_key_that_the_dashboard_and_the_docs_name(smoke):
     documented = {key.replace("NAME", "color") for key in re.findall(r"`([\w/]+)`", table)}
     assert len(drawn) > 20 and drawn | documented <= logged and set(swept) <= set(config)
     assert {key for key in logged if re.fullmatch(r"(train|sft)/\w+", key)} <= documented
-    assert found["state"] == "finished" and list((smoke.path / "wandb").glob("*/files/media/images/*"))
+    assert found["state"] == "finished" and sample_columns(smoke) == {"image", "rated", "overall", "answer", "photo"}
 
 
 def test_a_users_table_with_answers_on_its_own_scale_and_with_broken_photos(tmp_path, capsys):
@@ -122,7 +127,7 @@ def test_a_users_table_with_answers_on_its_own_scale_and_with_broken_photos(tmp_
     assert (metrics["test/count"], metrics["test/skipped"], metrics["skipped"]) == (4, 1, 2)
     assert history[4]["sft/loss"] < history[0]["sft/loss"]
     assert "000.jpg" in folder.report.read_text() and "Skipping 000.jpg" in capsys.readouterr().out
-    assert not list((folder.path / "wandb").rglob("*.jpg"))  # rated photos stay out of W&B
+    assert sample_columns(folder) == {"image", "rated", "overall", "answer"}  # rated photos stay out of W&B
     plan = Plan.of(compose.plain(compose.composed([*data, f"sft.file={root}/answers.jsonl"])))
     assert "011.jpg" not in [photo.name for photo in plan.answers]  # a test photo
 
