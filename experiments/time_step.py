@@ -114,6 +114,8 @@ def _throughput(dtype: torch.dtype) -> float:
 def time_joppo(workload: Workload, config: dict[str, Any], folder: Path, steps: int) -> Figures:
     policy = ours(config)
     _write_exactly(policy, workload.tokens)
+    if policy.vision.cache:
+        policy.vision.features([policy.vision.read(photo) for photo in workload.files(folder)])
 
     def reward(*scores: Tensor) -> Tensor:  # nothing parses, so noise stands in for differences between rollouts
         return JointReward()(*scores) + torch.rand(scores[1].shape)
