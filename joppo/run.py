@@ -53,6 +53,8 @@ def job(config: DictConfig) -> None:
         if about.mode != RunMode.MULTIRUN:
             with suppress(OSError):
                 folder.path.rmdir()  # if the run was refused before it wrote anything
+            if isinstance(error, InputError):
+                sys.exit(f"joppo: {error}")  # Hydra would add a line of its own
             raise
         # The sweep goes on, and names this job at its end.
         reason = str(error) if isinstance(error, InputError) else traceback.format_exc()

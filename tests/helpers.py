@@ -36,7 +36,7 @@ CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available
 def make_policy(backbone=None, task=None, chunking=None, cache=None, trained=True, train_tower=False):
     """`trained` gives the adapter weights that matter, as stage 1 would."""
     torch.manual_seed(0)
-    backbone = backbone or Tiny(12544, Placement())
+    backbone = backbone or Tiny(12544, Placement(precision="fp32"))
     adapter = Adapter(backbone, 4, 8, train_tower)
     for name, parameter in adapter.parameters.items():
         if trained and "lora_B" in name:

@@ -181,7 +181,7 @@ def test_16_bit_grey_and_transparency_look_as_in_a_viewer():
 
 
 def test_p29_p32_any_size_is_fitted_under_the_pixel_cap(tmp_path):
-    policy = make_policy(Tiny(200_704, Placement()), Scoring(style="levels"))
+    policy = make_policy(Tiny(200_704, Placement(precision="fp32")), Scoring(style="levels"))
     sizes = [(4000, 3000), (10, 10), (6000, 20), (1, 9000)]
     photos = [Photo(str(size), tmp_path / f"{size}.jpg") for size in sizes]
     for size, photo in zip(sizes, photos, strict=True):

@@ -138,7 +138,11 @@ def test_p23_a_frozen_tower_has_nothing_that_trains(policy):
 
 def test_p26_peft_loads_and_merges_the_saved_adapter(policy, tmp_path):
     policy.adapter.save(tmp_path)
-    stock, image, answer = (tiny.Tiny(12544, Placement()), views_of(policy)[0].image, torch.tensor([40, 50, 60]))
+    stock, image, answer = (
+        tiny.Tiny(12544, Placement(precision="fp32")),
+        views_of(policy)[0].image,
+        torch.tensor([40, 50, 60]),
+    )
     base = stock.plain_logits("Rate it.", image, answer)
     peft.PeftModel.from_pretrained(stock.model, tmp_path).merge_and_unload()
     wanted = policy.backbone.plain_logits("Rate it.", image, answer)

@@ -206,7 +206,9 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(arguments, message, tmp_p
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     done = command(*arguments.split(), cwd=tmp_path)
     assert done.returncode == 1 and re.search(f"joppo: .*{message}", done.stderr), done.stderr
-    assert "Traceback" not in done.stderr and not list(tmp_path.glob("outputs/*"))
+    assert (
+        "Traceback" not in done.stderr and "Error executing" not in done.stderr and not list(tmp_path.glob("outputs/*"))
+    )
 
 
 @pytest.mark.parametrize(
