@@ -139,7 +139,7 @@ class Job:
                 if readable := [view for view in views if not view.error]:
                     features.append(vision.features(readable).cpu())
                 bar.update(len(views))
-        if not (everyone := [part for rank in self.ranks.gather(features) for part in rank]):
+        if not (everyone := self.ranks.joined(features)):
             raise InputError(f"None of the first {len(photos)} training photos is readable. The log names each.")
         self.policy.backbone.calibrate(torch.cat(everyone))
 
@@ -176,8 +176,7 @@ class Job:
             for chunk in chunks(self.policy.score(own), self.policy.chunking.sample_rows):
                 verdicts += [verdict.on(scale) for verdict in chunk]
                 bar.update(len(chunk))
-        everyone = [verdict for rank in self.ranks.gather(verdicts) for verdict in rank]
-        return Results(photos, everyone, self.policy.task.names, scale)
+        return Results(photos, self.ranks.joined(verdicts), self.policy.task.names, scale)
 
     def bar(self, title: str, photos: int) -> tqdm:
         return progress(title, photos, "photo", self.ranks.first and self.plan.trainer.enable_progress_bar)

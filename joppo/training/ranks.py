@@ -1,6 +1,6 @@
 """The processes that share a run, and what passes between them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -33,6 +33,10 @@ class Ranks:
         if self.size > 1:
             dist.all_gather_object(values, value, self.host)
         return values
+
+    def joined(self, items: Iterable[Value]) -> list[Value]:
+        """Every rank's items in one list, on every rank. It undoes `share`."""
+        return [item for part in self.gather(list(items)) for item in part]
 
     def from_first(self, work: Callable[[], Value]) -> Value:
         """What the first rank finds, on every rank: another node may not see a new file yet."""

@@ -78,7 +78,7 @@ class Stage(pl.LightningModule):
     def descend(self, shares: Sequence[dict[str, torch.Tensor]]) -> dict[str, float]:
         """Take the step whose gradients have been accumulated. Returns the sums of all ranks' chunks' `shares`."""
         own = [{name: value.item() for name, value in share.items()} for share in shares]
-        parts = [share for rank in self.ranks.gather(own) for share in rank]
+        parts = self.ranks.joined(own)
         totals = {name: sum(part[name] for part in parts) for name in (parts[0] if parts else ())}
         optimizer: Any = self.optimizers()
         scheduler: Any = self.lr_schedulers()
@@ -118,7 +118,7 @@ class Stage(pl.LightningModule):
 
     def skipped(self) -> dict[str, str]:
         """Why each photo that any rank could not read was skipped."""
-        return {name: why for rank in self.ranks.gather(self.policy.vision.skipped) for name, why in rank.items()}
+        return dict(self.ranks.joined(self.policy.vision.skipped.copy().items()))
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         for key, now in self.policy.backbone.settings.items():
