@@ -7,9 +7,14 @@ defaults:
   - trainer: default
   - logger: wandb
   - model: qwen2_5_vl_7b
+  - mix: [] # more tasks, as in mix=[picd,mmperspective]
+  - teacher: qwen2_5_vl_7b
   - override hydra/job_logging: none
 
 seed: 0
+datasets: null # a folder that holds PARA/, PICD/ and so on: the default for each data set's root
+judge: null # a trained judge to start from or, with trainer.max_steps=0, to test. It brings its own model
+mix: {}
 
 model:
   billions: ??? # of weights, to refuse a machine that is too small before any download
@@ -29,6 +34,7 @@ model:
 sft:
   _target_: joppo.training.settings.SFTSettings
   file: null # JSONL of photos and answers; without one, a warm start teaches the form
+  labels: false # true trains on the labels instead, as the supervised baseline does
   epochs: 1
   warm_steps: 40
   batch_size: 32
@@ -47,6 +53,20 @@ rl:
   kl: 0.04 # 0 also skips the reference's forward pass
   free: false # true lets the model write anything, as the paper does
   format_reward: 1.0 # for an answer that parses, which all do unless `free`
+
+# `joppo synthesize`, which needs the extra `synthesis`. The paper's models and settings are not known.
+synthesis:
+  _target_: joppo.teaching.synthesis.Synthesis
+  folder: ${under:${datasets},synthetic}
+  fill_to: 1000 # training photos in each class
+  per_photo: 8 # made from one real photo, at most
+  model: stable-diffusion-v1-5/stable-diffusion-v1-5
+  depth_control: lllyasviel/control_v11f1p_sd15_depth
+  canny_control: lllyasviel/control_v11p_sd15_canny
+  depth_model: depth-anything/Depth-Anything-V2-Small-hf
+  strengths: [0.8, 0.5] # of the depth map and of the edges
+  side: 512 # of a square with as many pixels
+  steps: 25
 
 checkpoint:
   _target_: joppo.training.settings.CheckpointSettings

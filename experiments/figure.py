@@ -9,4 +9,4 @@ from joppo.files import read_json
 
 if __name__ == "__main__":
     run, picture = RunFolder(Path(sys.argv[1])), sys.argv[2]
-    plots.outcome(run.read_history(), read_json(run.samples)["points"]).savefig(picture, dpi=100)
+    plots.outcome(run.read_history(), read_json(run.samples)["parts"][0]).savefig(picture, dpi=100)

@@ -27,6 +27,7 @@ from joppo.rewards import JointReward
 from joppo.training.fit import make_trainer
 from joppo.training.ranks import Ranks
 from joppo.training.rl import RL
+from joppo.training.stage import Lesson
 
 Figures = dict[str, Any]
 
@@ -69,6 +70,13 @@ class _Clock(pl.Callback):
             (torch.cuda.memory_allocated() if DEVICE.type == "cuda" else psutil.Process().memory_info().rss) / GIB
         )
         self.start, self.spent = now(), Counter()
+
+
+class _Noisy(JointReward):
+    """Nothing parses, so noise stands in for differences between rollouts."""
+
+    def __call__(self, attributes: Tensor, overall: Tensor, *rest: Any, **options: Any) -> Tensor:
+        return super().__call__(attributes, overall, *rest, **options) + torch.rand(overall.shape)
 
 
 def _write_exactly(policy: Policy, tokens: int) -> None:
@@ -117,11 +125,10 @@ def time_joppo(workload: Workload, config: dict[str, Any], folder: Path, steps: 
     if policy.vision.cache:
         policy.vision.features([policy.vision.read(photo) for photo in workload.files(folder)])
 
-    def reward(*scores: Tensor) -> Tensor:  # nothing parses, so noise stands in for differences between rollouts
-        return JointReward()(*scores) + torch.rand(scores[1].shape)
-
     clock = _Clock(policy)
-    stage = RL(policy, workload.files(folder), build(config["rl"]), steps, 0, Ranks(device=DEVICE), 1.0, reward)  # type: ignore[arg-type]
+    stage = RL(
+        [Lesson(policy, workload.files(folder), _Noisy())], build(config["rl"]), steps, 0, Ranks(device=DEVICE), 1.0
+    )
     make_trainer(stage.ranks, steps, [clock]).fit(stage)
     phases = min(clock.steps, key=lambda step: sum(step.values()))
     seconds, peak = sum(phases.values()), _peak_gib()

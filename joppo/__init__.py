@@ -1,14 +1,20 @@
 """Train a vision-language model into a photography judge from overall ratings alone."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from joppo.errors import InputError as InputError
+    from joppo.judge import Comparison as Comparison
+    from joppo.judge import Judge as Judge
+    from joppo.policy.verdict import Verdict as Verdict
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that bad input is refused before torch has loaded.
-    if name == "Judge":
-        from joppo.judge import Judge
+    if name in ("Judge", "Verdict", "Comparison", "InputError"):
+        import joppo.judge
 
-        return Judge
+        return getattr(joppo.judge, name)
     if name == "rewards":
         import joppo.rewards
 

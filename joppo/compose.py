@@ -23,12 +23,16 @@ _HERE = Path(__file__).resolve().parent
 CONF = _HERE / "conf" if (_HERE / "conf").is_dir() else _HERE.parent / "conf"  # a wheel, or a checkout
 
 
+def keys(overrides: Sequence[str]) -> list[str]:
+    return [override.lstrip("+~").partition("=")[0] for override in overrides]
+
+
 def job_name(overrides: Sequence[str]) -> str:
     """A folder name that follows from a job's own settings, so that it stays when a sweep's grid grows."""
     pairs = sorted(override.lstrip("+").partition("=")[::2] for override in overrides)
     parts = [value for key, value in pairs if key == "experiment"]
     for key, value in pairs:
-        if key == "data.root":  # a data set may move
+        if key.endswith("data.root") or key == "datasets":  # a data set may move
             parts.append(Path(value).name)
         elif key not in ("experiment", "sweep") and not is_incidental(key):
             parts.append(f"{key}-{value}")
@@ -55,6 +59,11 @@ def _gpus(accelerator: str, devices: int | None) -> int | None:
     return None if accelerator == "cpu" else devices or 1
 
 
+def _under(folder: str | None, name: str) -> str | None:
+    return None if folder is None else str(Path(str(folder), name))
+
+
+OmegaConf.register_new_resolver("under", _under, replace=True)
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
 OmegaConf.register_new_resolver("run_name", _run_name, replace=True)
 OmegaConf.register_new_resolver("first", _first, replace=True)

@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,11 @@ def atomically(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, data: bytes | memoryview) -> None:
-    """Replace a file, once its new content is on the disk."""
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full disk, or a folder that cannot be written to, into a message."""
     try:
-        with atomically(path) as draft, draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+        yield
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. What was saved before is intact: put this right, "
@@ -40,8 +38,20 @@ def write_bytes(path: Path, data: bytes | memoryview) -> None:
         ) from error
 
 
+def write_bytes(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
+    """Replace a file, once its new content is on the disk."""
+    with writing(path), atomically(path) as draft, draft.open("wb") as file:
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def encoded(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")  # a file's name need not be valid Unicode
+
+
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode("utf-8", "backslashreplace"))
+    write_bytes(path, [encoded(text)])
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -51,5 +61,38 @@ def write_json(path: Path, value: Any) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is missing or damaged ({error}).") from error
+
+
+def stamp(path: Path) -> list[int]:
+    """Changes when a file does. It is empty if there is no such file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return []
+    return [status.st_size, status.st_mtime_ns]
+
+
+class Journal:
+    """JSON objects, one on each line, that are only ever added to. A line that a crash cut short is passed over."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def append(self, record: Mapping[str, Any]) -> None:
+        with writing(self.path), self.path.open("a+b") as file:
+            file.seek(max(0, file.tell() - 1))
+            file.write(b"\n" * (file.read(1) not in b"\n") + self.line(record))
+
+    @staticmethod
+    def line(record: Mapping[str, Any]) -> bytes:
+        return json.dumps(record).encode() + b"\n"
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            for line in file:
+                try:
+                    yield json.loads(line)
+                except ValueError:
+                    continue

@@ -2,9 +2,8 @@
 
 import gc
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +11,32 @@ import filelock
 import torch
 from tqdm import tqdm
 
+from joppo.card import read_seen
 from joppo.data.batches import chunks
+from joppo.data.looks import looks
 from joppo.data.photos import Photo
 from joppo.errors import InputError
-from joppo.evaluation.folder import RunFolder
+from joppo.evaluation.choices import Choices
+from joppo.evaluation.folder import RunFolder, merit
 from joppo.evaluation.metrics import Metrics
 from joppo.evaluation.report import write_run_report
 from joppo.evaluation.results import Results
+from joppo.evaluation.scores import Scores
+from joppo.evaluation.summary import figure
 from joppo.files import write_bytes, write_json
-from joppo.judge import Judge
-from joppo.plan import Plan, build
+from joppo.judge import load_adapter, save_judge
+from joppo.parts import Part, every_file, files_of, without_twins
+from joppo.plan import Plan, build, looks_cache
 from joppo.policy.hardware import Placement, keep_freed_memory
 from joppo.policy.policy import Policy
-from joppo.progress import progress
+from joppo.terminal import logging_to, progress
 from joppo.training import checkpoints
 from joppo.training.fit import Fit
 from joppo.training.interrupts import Interrupts, Stopped
 from joppo.training.ranks import Ranks
 from joppo.training.rl import RL
-from joppo.training.sft import SFT, WarmStart
-from joppo.training.stage import Stage
+from joppo.training.sft import SFT, Supervised, WarmStart
+from joppo.training.stage import Lesson, Stage
 from joppo.training.tracker import Tracker, WandbTracker
 
 log = logging.getLogger(__name__)
@@ -55,10 +60,11 @@ def work(plan: Plan, folder: RunFolder, shared: Path | None, ranks: Ranks) -> No
     """Do what is left of a run. Runs that are given one `shared` folder train each stage 1 only once."""
     interrupts, tracker = Interrupts(), Tracker()
     with interrupts.watching(ranks.first), ExitStack() as held:
-        held.enter_context(_logging(folder, ranks))
         if ranks.first:
             held.enter_context(folder.claimed(plan.config))
-            photos = plan.logger.photos or plan.splits.synthetic
+        held.enter_context(logging_to(folder.path / "run.log" if ranks.first else None))
+        if ranks.first:
+            photos = plan.logger.photos or all(part.splits.synthetic for part in plan.parts)
             tracker = held.enter_context(WandbTracker(folder, plan.logger, plan.config, photos))
         ranks.wait()
         try:
@@ -68,69 +74,78 @@ def work(plan: Plan, folder: RunFolder, shared: Path | None, ranks: Ranks) -> No
             raise
 
 
-@contextmanager
-def _logging(folder: RunFolder, ranks: Ranks) -> Iterator[None]:
-    own = logging.getLogger("joppo")
-    own.setLevel(logging.INFO if ranks.first else logging.WARNING)
-    handlers: list[logging.Handler] = [logging.StreamHandler(_AboveBars())]
-    if ranks.first:
-        handlers.append(logging.FileHandler(folder.path / "run.log", encoding="utf-8", errors="backslashreplace"))
-    own.handlers, own.propagate = handlers, False
-    try:
-        yield
-    finally:
-        own.handlers, own.propagate = [], True
-        for handler in handlers:
-            handler.close()
-
-
-class _AboveBars:
-    def write(self, text: str) -> None:
-        tqdm.write(text, end="")
-
-
 class Job:
     def __init__(self, plan: Plan, folder: RunFolder, ranks: Ranks, tracker: Tracker, interrupts: Interrupts) -> None:
         self.plan, self.folder, self.ranks, self.tracker, self.interrupts = (plan, folder, ranks, tracker, interrupts)
-        self.splits = splits = plan.splits
-        sizes = f"{len(splits.train):,} training, {len(splits.val):,} validation and {len(splits.test):,} test photos"
-        twins = f"; {len(splits.twins)} copies of held-out photos are left out" if splits.twins else ""
-        log.info("%s%s: %s%s", splits.name, " (synthetic)" * splits.synthetic, sizes, twins)
+        self.shown = ranks.first and plan.trainer.enable_progress_bar
+        self.seen = read_seen(plan.judge) if plan.judge else []
+        self.looks = ranks.from_first(lambda: looks(every_file(plan.parts), looks_cache(plan.config), self.shown))
+        self.parts = without_twins(plan.parts, self.looks, self.seen)
+        self.trained = [part for part in self.parts if part.weight]
+        for part in self.parts:
+            sizes = ", ".join(f"{len(photos):,} {split}" for split, photos in reversed(part.used.items()))
+            twins = f"; {len(part.splits.twins):,} copies of other splits' photos are left out" * bool(
+                part.splits.twins
+            )
+            log.info("%s%s: %s photos%s", part.title, " (synthetic)" * part.splits.synthetic, sizes, twins)
         self.policy = make_policy(plan.config, ranks.device)
+        if plan.judge:
+            load_adapter(self.policy.adapter, plan.judge)
+        self.policies = {
+            part.name: self.policy.for_task(part.task) if part.name else self.policy for part in self.parts
+        }
+        for part in self.parts:
+            asked = [photo for photos in part.used.values() for photo in part.task.examples(photos)]
+            self.policies[part.name].check_length([*asked, *part.answers])
         self.common = plan.config["seed"], ranks, plan.trainer.gradient_clip_val
 
     def run(self, shared: Path | None) -> None:
+        found = self.train(shared) if self.trained else {}
+        tests = [self.score(part, "test", "Test") for part in self.parts]
+        skipped = self.ranks.merged(self.policy.vision.skipped)
+        if self.ranks.first:
+            self.finish(tests, found, skipped)
+        self.ranks.wait()
+
+    def train(self, shared: Path | None) -> Metrics:
+        """Both stages. The model is left with the weights that validation chose."""
         plan, folder = self.plan, self.folder
         if folder.stage1.exists():
             log.info("Resuming the run in %s", folder.path)
         self.stage1(folder.stage1 if shared is None or folder.stage1.exists() else shared / f"{plan.stage1_key}.ckpt")
-        steps = plan.trainer.steps(plan.rl.steps_per_epoch(len(self.splits.train)))
-        self.rl = RL(self.policy, self.splits.train, plan.rl, steps, *self.common, plan.reward)
+        lessons = [self.lesson(part, part.task.examples(part.splits.train), part.weight) for part in self.trained]
+        steps = plan.trainer.steps(plan.rl.steps_per_epoch(sum(len(lesson.photos) for lesson in lessons)))
+        self.rl = RL(lessons, plan.rl, steps, *self.common)
         before = self.before()
         self.fit(self.rl, folder.last, validate=self.validate, validate_every=plan.trainer.val_check_interval)
         best = self.ranks.from_first(lambda: checkpoints.load(folder.best))
         self.rl.restore(best)
-        test = self.score(self.splits.test, f"Test, with step {best['global_step']}")
-        skipped = self.rl.skipped()
-        if self.ranks.first:
-            counts = {"train/count": len(self.splits.train), "skipped": len(skipped), "twins": len(self.splits.twins)}
-            found = {"steps": steps, "best_step": best["global_step"], **counts, **before, **best["metrics"]}
-            self.finish(test, found | test.metrics("test"), skipped)
-        self.ranks.wait()
+        counts = {f"train/{lesson.prefix}count": len(lesson.photos) for lesson in lessons}
+        return {"steps": steps, "best_step": best["global_step"], **counts, **before, **best["metrics"]}
+
+    def lesson(self, part: Part, photos: Sequence[Photo], weight: float) -> Lesson:
+        return Lesson(self.policies[part.name], photos, part.reward, weight, part.prefix)
 
     def stage1(self, path: Path) -> None:
-        plan, sample = self.plan, [Photo(photo.name, photo.path) for photo in self.splits.train[:SAMPLE]]
-        kind, photos = (SFT, plan.answers) if plan.answers else (WarmStart, sample)
-        stage = kind(self.policy, photos, plan.sft, plan.sft.steps(len(photos)), *self.common)
+        plan, settings = self.plan, self.plan.sft
+        if settings.file:
+            lessons = [self.lesson(part, part.answers, len(part.answers)) for part in self.parts if part.answers]
+        else:
+            most = None if settings.labels else SAMPLE
+            lessons = [
+                self.lesson(part, part.task.examples(part.splits.train[:most]), part.weight) for part in self.trained
+            ]
+        kind = SFT if settings.file else Supervised if settings.labels else WarmStart
+        steps = 0 if plan.judge and kind is WarmStart else settings.steps(sum(len(lesson.photos) for lesson in lessons))
         with ExitStack() as held:
             if self.ranks.first and path != self.folder.stage1:
                 held.enter_context(filelock.FileLock(path.with_suffix(".lock")))
                 log.info("Stage 1 is %s the sweep's other jobs", "taken from" if path.exists() else "trained for")
-            if not self.ranks.from_first(path.exists) and self.policy.backbone.trained_whole:
-                self.calibrate(sample)
-            self.fit(stage, path)
+            if not self.ranks.from_first(path.exists) and self.policy.backbone.trained_whole and not plan.judge:
+                self.calibrate([photo for part in self.trained for photo in part.splits.train[:SAMPLE]])
+            self.fit(kind(lessons, settings, steps, *self.common), path)
             if self.ranks.first and path != self.folder.stage1:
-                write_bytes(self.folder.stage1, path.read_bytes())
+                write_bytes(self.folder.stage1, [path.read_bytes()])
 
     def calibrate(self, photos: Sequence[Photo]) -> None:
         vision, own, features = self.policy.vision, self.ranks.share(photos), []
@@ -144,8 +159,8 @@ class Job:
         self.policy.backbone.calibrate(torch.cat(everyone))
 
     def fit(self, stage: Stage, path: Path, **validation: Any) -> None:
-        every, shown = self.plan.checkpoint.every_n_steps, self.plan.trainer.enable_progress_bar
-        Fit(stage, path, every, self.interrupts, self.tracker.record, shown, **validation).run()
+        every = self.plan.checkpoint.every_n_steps
+        Fit(stage, path, every, self.interrupts, self.tracker.record, self.shown, **validation).run()
 
     def before(self) -> Metrics:
         """The validation metrics of stage 1's model, measured once."""
@@ -154,45 +169,66 @@ class Job:
         return {key.replace("val/", "before/", 1): value for key, value in metrics.items() if key != "step"}
 
     def evaluate(self, step: int) -> Metrics:
-        results = self.score(self.splits.val, f"Validation at step {step}")
-        metrics = results.metrics("val")
-        if self.ranks.first:
-            self.tracker.record({"step": step, **metrics})
-            self.tracker.show(results.across_the_range(8), step)
-            rank_order = "undefined" if metrics["val/srcc"] is None else f"{metrics['val/srcc']:.3f}"
-            log.info("Step %d: validation SRCC %s, MAE %.3f", step, rank_order, metrics["val/mae"])
+        """Only the first rank gets the metrics. The merit is the mean of the tasks' headlines."""
+        results = [self.score(part, "val", f"Validation at step {step}") for part in self.trained]
+        if not self.ranks.first:
+            return {}
+        metrics = _metrics("val", self.trained, results)
+        headlines = [f"val/{part.prefix}{part.task.headline}" for part in self.trained]
+        defined = [value for key in headlines if (value := metrics[key]) is not None]
+        metrics["val/merit"] = sum(defined) / len(headlines) if defined else None
+        self.tracker.record({"step": step, **metrics})
+        self.tracker.show([sample for one in results for sample in one.across_the_range(8)], step)
+        log.info("Step %d: %s", step, ", ".join(f"{key} {figure(metrics, key)}" for key in headlines))
         return metrics
 
     def validate(self, step: int) -> None:
-        """Keep the weights if their SRCC is the best so far. The file holds the figures that it is judged by."""
+        """Keep the weights if they are the best so far. The file holds the figures that it is judged by."""
         metrics, path = self.evaluate(step), self.folder.best
-        if self.ranks.first and not (path.exists() and _merit(checkpoints.load(path)["metrics"]) > _merit(metrics)):
+        if metrics and not (path.exists() and merit(checkpoints.load(path)["metrics"]) > merit(metrics)):
             checkpoints.save(self.rl.weights() | {"global_step": step, "metrics": metrics}, path)
 
-    def score(self, photos: Sequence[Photo], title: str) -> Results:
-        own, scale = self.ranks.share(photos), self.splits.scale
-        verdicts = []
-        with self.bar(title, len(own)) as bar:
-            for chunk in chunks(self.policy.score(own), self.policy.chunking.sample_rows):
-                verdicts += [verdict.on(scale) for verdict in chunk]
-                bar.update(len(chunk))
-        return Results(photos, self.ranks.joined(verdicts), self.policy.task.names, scale)
+    def score(self, part: Part, split: str, title: str) -> Results:
+        policy, photos, scale = self.policies[part.name], part.task.examples(part.used[split]), part.splits.scale
+        own, verdicts = self.ranks.share(photos), []
+        with self.bar(f"{title} ({part.splits.name})", len(own)) as bar:
+            for verdict in policy.score(own):
+                verdicts.append(verdict.on(scale))
+                bar.update()
+        return (Scores if part.task.names else Choices)(part.task, photos, self.ranks.joined(verdicts), scale)
 
     def bar(self, title: str, photos: int) -> tqdm:
-        return progress(title, photos, "photo", self.ranks.first and self.plan.trainer.enable_progress_bar)
+        return progress(title, photos, "photo", self.shown)
 
-    def finish(self, test: Results, metrics: Metrics, skipped: dict[str, str]) -> None:
-        folder, splits = self.folder, self.splits
-        test.write(folder.predictions)
-        Judge(self.policy, splits.scale).save(folder.judge)
-        shown = {"range": test.across_the_range(8), "worst": test.worst(4)}
-        samples = {name: [asdict(sample) for sample in group] for name, group in shown.items()}
-        about = {"data": splits.name, "synthetic": splits.synthetic, "skipped": skipped, "points": test.points()}
-        write_json(folder.samples, about | samples)
+    def finish(self, tests: Sequence[Results], found: Metrics, skipped: dict[str, str]) -> None:
+        folder, sections = self.folder, []
+        twins = [twin for part in self.parts for twin in part.splits.twins]
+        metrics = found | {"skipped": len(skipped), "twins": len(twins)} | _metrics("test", self.parts, tests)
+        for part, test in zip(self.parts, tests, strict=True):
+            test.write(folder.sheet("predictions", part.name), folder.sheet("test_labels", part.name))
+            about = {"title": part.title, "prefix": part.prefix, "headline": part.task.headline}
+            about |= {"synthetic": part.splits.synthetic, "trained": len(part.used.get("train", []))}  # type: ignore[dict-item]
+            names = {"attributes": part.task.attributes, "topics": sorted({one.topic for one in part.splits.test})}
+            sections.append(about | names | test.study(self.looks))
+        write_json(folder.samples, {"parts": sections, "skipped": list(skipped.items()), "twins": twins})
+        if self.trained:
+            self.save(metrics)
         write_run_report(folder, metrics)
         self.tracker.summarise(metrics, folder.judge)
         write_json(folder.metrics, metrics)
 
+    def save(self, metrics: Metrics) -> None:
+        learned = files_of(photo for part in self.parts for photo in (*part.used.get("train", []), *part.answers))
+        seen = [*self.seen, *(self.looks[path].digest for path in learned if path in self.looks)]
+        about = {
+            "data": self.plan.earlier_data | {part.splits.name: part.splits.terms for part in self.trained},
+            "tests": {part.prefix: part.title + " (synthetic)" * part.splits.synthetic for part in self.parts},
+            "metrics": {key: value for key, value in metrics.items() if key.startswith("test/")},
+        }
+        tasks = [part.task for part in self.parts]
+        save_judge(self.folder.judge, self.policy.adapter, tasks, self.parts[0].splits.scale, about, seen)
 
-def _merit(metrics: Metrics) -> float:
-    return -2 if metrics["val/srcc"] is None else metrics["val/srcc"]
+
+def _metrics(split: str, parts: Sequence[Part], results: Sequence[Results]) -> Metrics:
+    pairs = zip(parts, results, strict=True)
+    return {f"{split}/{part.prefix}{key}": value for part, one in pairs for key, value in one.metrics().items()}

@@ -1,11 +1,14 @@
 """A run's settings and data, built and checked before any model is downloaded. The quickest checks come first."""
 
+import copy
 import difflib
 import hashlib
 import inspect
 import json
+import re
+import sys
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,19 +16,24 @@ from typing import TYPE_CHECKING, Any
 from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 
+from joppo.card import FAMILIES, WEIGHTS, Card, find_judge
 from joppo.data.answers import read_answers
-from joppo.data.photos import Photo
-from joppo.data.splits import Splits, fingerprint, without_twins
+from joppo.data.splits import Splits, fingerprint
 from joppo.errors import InputError, check_range
 from joppo.evaluation.folder import decisive
-from joppo.tasks.scoring import ATTRIBUTES, Scoring
-from joppo.training import settings as checked
+from joppo.parts import Part
+from joppo.tasks.scoring import ATTRIBUTES
+from joppo.training import settings as kinds
 
 if TYPE_CHECKING:
     from joppo.rewards import Reward
 
 Node = dict[str, Any]
-PARTS = ("seed", "data", "task", "reward", "model", "sft", "rl", "trainer", "checkpoint", "cache", "logger")
+PARTS = (
+    *("seed", "datasets", "judge", "data", "task", "mix", "reward", "model"),
+    *("sft", "rl", "trainer", "checkpoint", "cache", "logger"),
+)
+STAGE1_DATA = ("teacher", "synthesis")  # settings of the commands that make it, which a run does not keep
 MODEL_PARTS = ("billions", "precision", "backbone", "adapter", "chunking")
 
 
@@ -58,31 +66,41 @@ def unknown_setting(key: str, settings: Collection[str]) -> InputError:
 @dataclass(frozen=True)
 class Plan:
     config: Node  # as resolved, with fingerprints of the labels
-    task: Scoring
-    splits: Splits
-    answers: list[Photo]  # stage 1's file, if there is one
-    reward: "Reward"
-    sft: checked.SFTSettings
-    rl: checked.RLSettings
-    trainer: checked.TrainerSettings
-    checkpoint: checked.CheckpointSettings
-    logger: checked.LoggerSettings
+    parts: list[Part]  # the main task first
+    judge: Path | None  # to start from
+    earlier_data: dict[str, str]  # what that judge was trained on, with the terms
+    sft: kinds.SFTSettings
+    rl: kinds.RLSettings
+    trainer: kinds.TrainerSettings
+    checkpoint: kinds.CheckpointSettings
+    logger: kinds.LoggerSettings
 
     @classmethod
-    def of(cls, config: Node) -> "Plan":
-        check_keys("", config, PARTS)
+    def of(cls, config: Node, typed: Collection[str] = ()) -> "Plan":
+        """`typed` has the keys that the user set, which a judge's own settings do not replace."""
+        check_keys("", config, (*PARTS, *STAGE1_DATA))
         check_keys("model.", config["model"], MODEL_PARTS)
         check_range("seed", config["seed"], 0, 2**32 - 1, whole=True)
-        parts = {name: _checked(config, name) for name in ("task", "sft", "rl", "trainer", "checkpoint", "logger")}
-        task, file = parts["task"], parts["sft"].file
-        if parts["rl"].free and not task.form.writable:
+        settings = {name: checked(config, name) for name in ("sft", "rl", "trainer", "checkpoint", "logger")}
+        config, labels = {key: value for key, value in config.items() if key in PARTS}, {}
+        judge = find_judge(str(config["judge"])) if config["judge"] else None
+        card = Card.read(judge) if judge else None
+        if card:
+            config, labels["judge"] = _with_judge(config, card, typed), card.files[WEIGHTS][:16]
+        sft, rl = settings["sft"], settings["rl"]
+        parts = read_parts(
+            config, trains=not card or bool(settings["trainer"].max_steps != 0 or sft.file or sft.labels)
+        )
+        trained = [part for part in parts if part.weight]
+        check_range("rl.batch_size, for this many tasks,", rl.batch_size, 2 * len(trained), whole=True)
+        if rl.free and not all(part.task.form.writable for part in trained):
             raise InputError("rl.free=true needs a model that writes, with task.style=reasoned or scores.")
-        check_keys("data.", config["data"])
-        splits = _splits(json.dumps(config["data"]), tuple(task.attributes))
-        answers = _answers(file, task, splits) if file else []
-        labels = {"data": fingerprint(splits.train, splits.val, splits.test), "sft.file": fingerprint(answers)}
-        reward = _checked({"reward": _listed_weights(config["reward"], task)}, "reward")
-        return cls(config | {"fingerprint of": labels}, splits=splits, answers=answers, reward=reward, **parts)
+        if sft.file:
+            parts = _with_answers(parts, Path(sft.file).expanduser())
+        labels["data"] = fingerprint(*(photos for part in parts for photos in part.used.values()))
+        labels["sft.file"] = fingerprint(*(part.answers for part in parts))
+        parts = _with_rewards(parts, config["reward"])
+        return cls(config | {"fingerprint of": labels}, parts, judge, card.about["data"] if card else {}, **settings)
 
     def check_room(self) -> None:
         """Refuse a model that this machine cannot hold."""
@@ -99,39 +117,107 @@ class Plan:
         build(self.config["model"]["chunking"])
         check_range("model.adapter.rank", self.config["model"]["adapter"]["rank"], 1, whole=True)
         check_range("model.adapter.alpha", self.config["model"]["adapter"]["alpha"], 0, above=True)
-        _checked(self.config, "cache")
+        checked(self.config, "cache")
 
     @property
     def stage1_key(self) -> str:
         """Equal for runs whose stage 1 is the same."""
-        matters = ("seed", "model.", "task.", "sft.", "fingerprint", "trainer.gradient_clip_val")
+        matters = ("seed", "model.", "task.", "mix.", "sft.", "fingerprint", "trainer.gradient_clip_val")
         chosen = {key: value for key, value in decisive(self.config).items() if key.startswith(matters)}
         return hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _checked(config: Node, name: str) -> Any:
-    check_keys(f"{name}.", config[name])
+def looks_cache(config: Node) -> Path | None:
+    return Path(config["cache"]["folder"]).expanduser() / "looks" if config["cache"]["gigabytes"] else None
+
+
+def checked(config: Node, name: str, within: str = "") -> Any:
+    check_keys(f"{within}{name}.", config[name])
     return build(config[name])
 
 
-@lru_cache(1)  # a sweep's jobs mostly share their data
+def _nodes(config: Node) -> dict[str, Node]:
+    """Each part's task and data, by the start of their keys."""
+    return {"": config, **{f"mix.{name}.": node for name, node in config["mix"].items()}}
+
+
+def read_parts(config: Node, trains: bool = True) -> list[Part]:
+    parts: list[Part] = []
+    nodes = _nodes(config)
+    tasks = {start: checked(node, "task", start) for start, node in nodes.items()}
+    for start, node in nodes.items():
+        name, weight = start[4:-1], node.get("weight", 1)
+        if name:
+            check_keys(start, node, ("task", "data", "weight"))
+            check_range(f"{start}weight", 1 if weight is None else weight, 0)
+            if not re.fullmatch(r"[a-z]\w*", name) or name in (*tasks[""].attributes, "ridge", "slope"):
+                raise InputError(f"mix.{name} needs another name: a lower_case word that no metric or attribute has.")
+        check_keys(f"{start}data.", node["data"])
+        try:
+            splits = _splits(json.dumps(node["data"]), tuple(tasks[start].attributes))
+        except InputError as error:
+            raise InputError(re.sub(r"(?<![\w/.])data\.(?=\w{4})", f"{start}data.", str(error))) from error
+        if weight is None:  # as if the data sets were shuffled together
+            weight = len(splits.train) / max(1, len(parts[0].splits.train))
+        parts.append(Part(name, tasks[start], splits, weight * trains))
+        parts[-1].check()
+    return parts
+
+
+@lru_cache(8)  # a sweep's jobs mostly share their data
 def _splits(node: str, attributes: tuple[str, ...]) -> Splits:
     return build(json.loads(node), attributes=attributes)
 
 
-def _answers(file: str, task: Scoring, splits: Splits) -> list[Photo]:
-    answers, _ = without_twins(read_answers(Path(file).expanduser(), task.read_target), splits.val + splits.test)
-    if not answers:
-        raise InputError(f"Every photo in {file} is a validation or test photo. Give stage 1 other photos.")
-    return answers
+def _with_judge(config: Node, card: Card, typed: Collection[str]) -> Node:
+    """A judge brings its model, and the settings of the tasks that it knows."""
+    config = copy.deepcopy(config)
+
+    def adopt(start: str, node: Node, settings: Node) -> Node:
+        return settings | {key: value for key, value in node.items() if start + key in typed}
+
+    model = config["model"]
+    model |= adopt("model.", model, {"billions": card.billions, "precision": card.precision})
+    model["backbone"] = adopt(
+        "model.backbone.", model["backbone"], card.backbone | {"_target_": FAMILIES + card.family}
+    )
+    model["adapter"] |= adopt("model.adapter.", model["adapter"], card.adapter)
+    style = {key: next(iter(card.tasks.values()))[key] for key in ("style", "reason_tokens")}
+    for start, node in _nodes(config).items():
+        known = card.tasks.get(get_object(node["task"]["_target_"]).kind, style)
+        if any(key.startswith(f"{start}task.") for key in typed):  # its question would describe another form
+            known = {key: value for key, value in known.items() if key != "question"}
+        node["task"] |= adopt(f"{start}task.", node["task"], known)
+    return config
 
 
-def _listed_weights(reward: Node, task: Scoring) -> Node:
-    """The reward's weights, which are set by name, in the attributes' order. An attribute not named has 1."""
-    if not isinstance(weights := reward.get("weights"), dict):
-        return reward
-    for name, weight in weights.items():
+def _with_answers(parts: list[Part], file: Path) -> list[Part]:
+    """The lines of each kind of task go to the first part of that kind."""
+    if not file.exists():
+        raise InputError(f"sft.file is {file}, which does not exist. `joppo teach` with the same settings writes it.")
+    first: dict[str, Part] = {}
+    for part in parts:
+        first.setdefault(part.task.kind, part)
+    found = read_answers(file, {kind: part.task.read_target for kind, part in first.items()})
+    for kind in found.keys() - first.keys():
+        print(f"{file}: {len(found[kind]):,} lines are left out, as this run has no task `{kind}`.", file=sys.stderr)
+    return [
+        replace(part, answers=found.get(part.task.kind, [])) if first[part.task.kind] is part else part
+        for part in parts
+    ]
+
+
+def _with_rewards(parts: list[Part], reward: Node) -> list[Part]:
+    """The reward's weights are set by name. An attribute that is not named has 1."""
+    check_keys("reward.", reward)
+    weights, known = reward.get("weights"), [name for part in parts for name in part.task.attributes]
+    for name, weight in weights.items() if isinstance(weights, dict) else ():
         check_range(f"reward.weights.{name}", weight, 0, 1)
-        if name not in task.attributes and (weight != 1 or name not in ATTRIBUTES):
-            raise unknown_setting(f"reward.weights.{name}", [f"reward.weights.{one}" for one in task.attributes])
-    return reward | {"weights": [weights.get(name, 1.0) for name in task.attributes]}
+        if name not in known and (weight != 1 or name not in ATTRIBUTES):
+            raise unknown_setting(f"reward.weights.{name}", [f"reward.weights.{one}" for one in known])
+
+    def built(attributes: Collection[str]) -> "Reward":
+        listed = {"weights": [weights.get(name, 1.0) for name in attributes]} if isinstance(weights, dict) else {}
+        return build(reward | listed)
+
+    return [replace(part, reward=built(part.task.attributes)) if part.task.names else part for part in parts]

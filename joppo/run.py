@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,17 +15,17 @@ from omegaconf import DictConfig
 
 from joppo import compose
 from joppo.errors import InputError
-from joppo.evaluation.folder import RunFolder
+from joppo.evaluation.folder import FolderInUse, RunFolder
 from joppo.evaluation.summary import summary
 from joppo.files import write_text
 from joppo.plan import Plan
 
 
-def run(config: DictConfig, folder: RunFolder, sweep: Path | None = None) -> None:
+def run(config: DictConfig, folder: RunFolder, sweep: Path | None = None, overrides: Sequence[str] = ()) -> None:
     settings = compose.plain(config)
     if sweep:
         settings["logger"]["group"] = settings["logger"]["group"] or sweep.name
-    plan = Plan.of(settings)
+    plan = Plan.of(settings, compose.keys(overrides))
     folder.check(plan.config)
     if folder.metrics.exists():
         print(f"{folder.path} has finished already, so there is nothing to resume.")
@@ -48,7 +49,7 @@ def job(config: DictConfig) -> None:
     about = HydraConfig.get()
     folder = RunFolder(Path(about.runtime.output_dir))
     try:
-        run(config, folder, folder.path.parent if about.mode == RunMode.MULTIRUN else None)
+        run(config, folder, folder.path.parent if about.mode == RunMode.MULTIRUN else None, about.overrides.task)
     except Exception as error:
         if about.mode != RunMode.MULTIRUN:
             with suppress(OSError):
@@ -59,7 +60,7 @@ def job(config: DictConfig) -> None:
         # The sweep goes on, and names this job at its end.
         reason = str(error) if isinstance(error, InputError) else traceback.format_exc()
         print(reason, file=sys.stderr)
-        if _is_first_task() or not folder.failure.exists():
+        if not isinstance(error, FolderInUse) and (_is_first_task() or not folder.failure.exists()):
             write_text(folder.failure, reason)
 
 

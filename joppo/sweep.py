@@ -38,7 +38,8 @@ class Sweep(Callback):
         config = compose.composed([*sweep.hydra.overrides.hydra, *overrides], return_hydra_config=True)
         config.hydra.job.num, config.hydra.job.id, config.hydra.mode = number, str(number), sweep.hydra.mode
         HydraConfig.instance().set_config(config)
-        plan = Plan.of(compose.plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])))
+        settings = compose.plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
+        plan = Plan.of(settings, compose.keys(overrides))
         folder = RunFolder(self.path / str(config.hydra.sweep.subdir))
         if any(folder.path == other.path for other in self.folders):
             raise InputError("Another job has the same folder: they differ in nothing that changes a result.")

@@ -1,37 +1,56 @@
 """Stage 1's file: one JSON object on each line, with an `image` and its `answer`."""
 
-import io
-import json
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from joppo.data.photos import Photo, locate
-from joppo.data.sheets import read_text
+from joppo.data.sheets import read_objects
 from joppo.errors import InputError
 
+Parse = Callable[[str], Mapping[str, str | float] | None]
+OPTIONAL = ("task", "question", "other", "source")
 
-def read_answers(path: Path, parse: Callable[[str], Mapping[str, str | float] | None]) -> list[Photo]:
-    """Photos with their parsed answers. Images are relative to the file's folder."""
-    photos = []
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), start=1):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number}"
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{where} is not one JSON object ({error}). Put each on a line of its own.") from None
-        match {key.strip().lower(): value for key, value in record.items()} if isinstance(record, dict) else None:
-            case {"image": str(image), "answer": str(answer)}:
-                if (values := parse(answer)) is None:
-                    raise InputError(
-                        f"{where}: the answer is not in the task's form, with scores from 1 to 5. "
-                        "docs/data.md shows the form; answers without reasons need task.style=scores."
-                    )
-                photos.append(Photo(image.strip(), locate(path.parent, image.strip()), answer=values))
-            case _:
-                raise InputError(f'{where} needs the text keys "image" and "answer".')
+
+def read_answers(path: Path, parsers: Mapping[str, Parse]) -> dict[str, list[Photo]]:
+    """Photos with their parsed answers, by task. A line that names none is of the first.
+
+    Lines of a task that has no parser are kept, with no answer. Images are relative to the file's folder.
+    """
+    found: dict[str, list[Photo]] = {}
+    for where, record in read_objects(path):
+        texts = [record.get("image"), record.get("answer"), *(record.get(key) or "" for key in OPTIONAL)]
+        if not all(isinstance(text, str) for text in texts):
+            raise InputError(
+                f'{where} needs the keys "image" and "answer". They, and any {", ".join(OPTIONAL)}, are text.'
+            )
+        image, answer, task, question, other, source = (str(text).strip() for text in texts)
+        task = task.lower() or next(iter(parsers))
+        values = parsers[task](answer) if task in parsers else None
+        if task in parsers and values is None:
+            raise InputError(
+                f"{where}: the answer is not in the form of the task `{task}`, with any scores from 1 to 5. "
+                "docs/data.md shows the forms; answers without reasons need task.style=scores."
+            )
+        photo = Photo(
+            image,
+            locate(path.parent, image),
+            answer=values,
+            prompt=question,
+            other=Photo(other, locate(path.parent, other)) if other else None,
+            source=locate(path.parent, source) if source else None,
+        )
+        found.setdefault(task, []).append(photo)
+    photos = [photo for task in parsers for photo in found.get(task, [])]
     if not any(photo.path.is_file() for photo in photos):
-        example = f", for example {photos[0].path}" if photos else ""
+        example = f", for example {photos[0].path}" if photos else f" for the tasks {', '.join(parsers)}"
         raise InputError(f"{path} names no photo that exists{example}. Images are relative to the file's folder.")
-    return photos
+    return found
+
+
+def answer_record(path: Path, task: str, photo: Photo, answer: str) -> dict[str, Any]:
+    """What `read_answers` reads back from the file `path`."""
+    files = {"image": photo.path, "other": photo.other and photo.other.path, "source": photo.source}
+    relative = {key: os.path.relpath(file.resolve(), path.parent.resolve()) for key, file in files.items() if file}
+    return {**relative, "task": task, **({"question": photo.prompt} if photo.prompt else {}), "answer": answer}

@@ -27,6 +27,14 @@ def batches(items: Sequence[Item], size: int, seed: Sequence[int], start: int = 
         epoch, first = epoch + 1, 0
 
 
+def portions(total: int, weights: Sequence[float], fewest: int) -> list[int]:
+    """Divide a batch as nearly by the weights as whole numbers of at least `fewest` allow."""
+    sizes = [fewest] * len(weights)
+    for _ in range(total - sum(sizes)):
+        sizes[max(range(len(sizes)), key=lambda index: weights[index] / (sizes[index] + 0.5))] += 1
+    return sizes
+
+
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):

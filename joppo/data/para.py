@@ -1,10 +1,13 @@
 """PARA (Yang et al., OPPO): 31,220 rated photos, for non-commercial research only."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from joppo.data.photos import locate
 from joppo.data.sheets import read_sheet
 from joppo.data.splits import Scale, Splits, data_folder, make_splits, rated_photo
 
+TERMS = "PARA (Yang et al., OPPO): research and study only. No commercial use, even of results."
 OVERALL = "aestheticScore_mean"
 COLUMNS = {
     "composition": "compositionScore_mean",
@@ -18,9 +21,9 @@ COLUMNS = {
 def read(root: str | None, attributes: Sequence[str], val_size: int = 1000, train_size: int | None = None) -> Splits:
     folder = data_folder(root, "PARA's imgs/ and annotation/")
     columns = {name: COLUMNS[name] for name in attributes if name in COLUMNS}
-    labelled = []
+    labelled, find = [], partial(locate, folder)
     for split, file in (("train", "PARA-GiaaTrain.csv"), ("test", "PARA-GiaaTest.csv")):
         for row in read_sheet(folder / "annotation" / file, ["imageName", "sessionId", OVERALL], [*columns.values()]):
             name = f"imgs/{row.text('sessionId')}/{row.text('imageName')}"
-            labelled.append((split, rated_photo(row, folder, name, OVERALL, columns, Scale()), row.where))
-    return make_splits("para", Scale(), labelled, val_size, train_size)
+            labelled.append((split, rated_photo(row, find, name, OVERALL, columns, Scale()), row.where))
+    return make_splits("para", TERMS, Scale(), labelled, val_size, train_size)

@@ -1,31 +1,70 @@
 """A rated photo, and the one function that turns a file into pixels."""
 
 import io
+import os
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from joppo.files import stamp
 
 pillow_heif.register_heif_opener()
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "GIF")
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".bmp",
+    ".gif",
+}
+MAX_FILE_BYTES = 2**30
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would refuse a 200-megapixel phone photo
+
+Size = tuple[int, int]  # width, height
 
 
 @dataclass(frozen=True)
 class Photo:
+    """A photo, with whichever labels its data set has."""
+
     name: str  # as the labels spell it
     path: Path
     mos: float = float("nan")  # the overall rating, mapped to 1 to 5
     attributes: Mapping[str, float] = field(default_factory=dict)  # ratings for evaluation only
     answer: Mapping[str, str | float] | None = None  # a stage-1 target
+    right: tuple[str, ...] = ()  # its classes, or the right answer to its question
+    question: str = ""  # a question of its own, with lettered options
+    options: int = 0  # how many
+    topic: str = ""  # accuracy is also given for each
+    prompt: str = ""  # replaces the task's whole prompt
+    other: "Photo | None" = None  # is shown second, in the same prompt
+    source: Path | None = None  # the real photo that this one was synthesised from
+    pixels: Image.Image | None = None  # stands in for the file
+
+    @property
+    def shown(self) -> list["Photo"]:
+        return [self, self.other] if self.other else [self]
+
+
+class Unreadable(Exception):
+    pass
 
 
 def locate(root: Path, name: str) -> Path:
@@ -57,19 +96,75 @@ def _listing(folder: Path, changed: int) -> dict[str, list[Path]]:
     return found
 
 
-def open_photo(data: bytes, side: int) -> Image.Image:
-    """Decode a photo upright and in sRGB. A large JPEG is decoded smaller, but no side falls below `side`."""
-    image = Image.open(io.BytesIO(data), formats=FORMATS)
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"{image.width}x{image.height} is over the limit of {MAX_PIXELS:,} pixels")
-    image.draft(None, (side, side))
-    return to_srgb(image)
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file under a folder, in order, but for hidden ones. Links are followed once."""
+    seen = set()
+    for place, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(place)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(place, name) for name in sorted(files) if not name.startswith("."))
+
+
+def finder(root: Path) -> Callable[[str], Path]:
+    """Finds a file by its name, wherever under `root` an archive put it. Of several sizes, the largest counts."""
+    found: dict[str, Path] = {}
+    for path in walk(root):
+        if (known := found.setdefault(spelling(path.name), path)) is not path and stamp(path)[:1] > stamp(known)[:1]:
+            found[spelling(path.name)] = path
+    return lambda name: found.get(spelling(name)) or root / name
+
+
+def read_photo(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise Unreadable("unreadable: no such file")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise Unreadable(f"unreadable: the file is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise Unreadable(f"unreadable: {error.strerror}") from error
+
+
+def open_photo(source: Path | bytes | Image.Image, fit: Callable[[Size], Size]) -> Image.Image:
+    """A photo upright, in sRGB, and at the size that `fit` gives for its own."""
+    source = read_photo(source) if isinstance(source, Path) else source
+    try:
+        image = Image.open(io.BytesIO(source), formats=FORMATS) if isinstance(source, bytes) else source
+        whole = image.size
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"{image.width}x{image.height} is over the limit of {MAX_PIXELS:,} pixels")
+        if image is not source:
+            # A large JPEG is decoded smaller. At twice the size needed, it ends as any other format would.
+            width, height = fit(whole)
+            image.draft(None, (2 * width, 2 * height))
+        stored, image = image.size, to_srgb(image)
+        return image.resize(fit(whole if image.size == stored else whole[::-1]), Image.Resampling.BICUBIC)
+    except MemoryError:
+        raise
+    except Exception as error:  # on a damaged file, decoders raise nearly every kind there is
+        reason = "not a photo in a known format" if isinstance(error, UnidentifiedImageError) else error
+        raise Unreadable(f"unreadable: {reason}") from error
+
+
+def within(side: int) -> Callable[[Size], Size]:
+    """A `fit` that keeps a photo's shape, and shrinks it until no side is longer than `side`."""
+
+    def fit(size: Size) -> Size:
+        shrink = min(1, side / max(size))
+        return max(1, round(size[0] * shrink)), max(1, round(size[1] * shrink))
+
+    return fit
 
 
 def to_srgb(image: Image.Image) -> Image.Image:
     """The picture as a viewer shows it: turned upright, its colour profile applied, on white if transparent."""
     profile = image.info.get("icc_profile")
     image = ImageOps.exif_transpose(image)
+    if image.mode == "F":  # from 0 to 1
+        image = Image.fromarray((np.asarray(image).clip(0, 1) * 255).round().astype(np.uint8))
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None

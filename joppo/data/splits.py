@@ -1,18 +1,21 @@
-"""From rated rows to training, validation and test photos that share nothing."""
+"""From labelled rows to training, validation and test photos."""
 
 import hashlib
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
 
 from joppo.data.photos import Photo, locate, spelling
 from joppo.data.sheets import Row
 from joppo.errors import InputError, check_range
+from joppo.files import encoded, stamp
 
 HELD_OUT = 0.15  # the share of photos carved out for a split that the labels do not name
 FEWEST = 4  # photos in any split
+
+Listed = tuple[str, Photo, str]  # a split, a photo, and where it was listed
 
 
 @dataclass(frozen=True)
@@ -39,18 +42,19 @@ class Scale:
 @dataclass(frozen=True)
 class Splits:
     name: str
+    terms: str  # of use, which pass to a judge's model card
     scale: Scale
     train: list[Photo]
     val: list[Photo]
     test: list[Photo]
-    twins: list[str]  # photos left out because a held-out photo is the same file
+    twins: Sequence[tuple[str, str]] = ()  # photos left out as copies, and why
     synthetic: bool = False
 
 
 def fingerprint(*splits: Sequence[Photo]) -> str:
     """Changes with any photo's name, split or label, but not with where the data set is kept."""
-    rows = [[(photo.name, photo.mos, photo.attributes, photo.answer) for photo in split] for split in splits]
-    return hashlib.sha256(repr(rows).encode("utf-8", "backslashreplace")).hexdigest()[:16]
+    labels = attrgetter("name", "mos", "attributes", "answer", "right", "question", "prompt")
+    return f"{lot([list(map(labels, split)) for split in splits]):064x}"[:16]
 
 
 def data_folder(root: str | None, layout: str) -> Path:
@@ -63,7 +67,17 @@ def data_folder(root: str | None, layout: str) -> Path:
     return Path(str(root)).expanduser()
 
 
-def rated_photo(row: Row, root: Path, name: str, overall: str, attributes: Mapping[str, str], scale: Scale) -> Photo:
+def first_file(root: Path, *names: str) -> Path:
+    """A data set's file, which its copies keep in different places."""
+    for name in names:
+        if (path := locate(root, name)).is_file():
+            return path
+    raise InputError(f"{root} has no {' or '.join(names)}. docs/data.md shows the files that are expected.")
+
+
+def rated_photo(
+    row: Row, find: Callable[[str], Path], name: str, overall: str, attributes: Mapping[str, str], scale: Scale
+) -> Photo:
     """The photo of one row. `overall` and the values of `attributes` are column names."""
     largest = max(abs(scale.low), abs(scale.high))
     rating = row.number(overall, largest)
@@ -73,88 +87,58 @@ def rated_photo(row: Row, root: Path, name: str, overall: str, attributes: Mappi
             "Correct it or, for your own table, give the ratings' range as data.scale=[low,high]."
         )
     rated = {key: row.number(column, largest) for key, column in attributes.items() if row.has_number(column)}
-    return Photo(name, locate(root, name), scale.inward(rating), rated)
+    return Photo(name, find(name), scale.inward(rating), rated)
 
 
 def make_splits(
-    name: str, scale: Scale, labelled: Iterable[tuple[str, Photo, str]], val_size: int, train_size: int | None = None
+    name: str, terms: str, scale: Scale, labelled: Iterable[Listed], val_size: int, train_size: int | None = None
 ) -> Splits:
-    """Sort (split, photo, where it was listed) into splits, carving from train those that are empty."""
+    """Sort listed photos into splits, carving from train those that are empty."""
     check_range("data.val_size", val_size, FEWEST, whole=True)
     if train_size is not None:
         check_range("data.train_size", train_size, FEWEST, whole=True)
     parts: dict[str, list[Photo]] = {"test": [], "val": [], "train": []}
-    listed: dict[Path, tuple[str, float, str]] = {}
+    listed: dict[tuple[Path, str], Listed] = {}
     for split, photo, where in labelled:
-        if photo.path not in listed:
-            listed[photo.path] = split, photo.mos, where
+        first_split, first, first_where = listed.setdefault((photo.path, photo.question), (split, photo, where))
+        if first is photo:
             parts[split].append(photo)
-        elif (first := listed[photo.path])[:2] != (split, photo.mos):
-            clash = f"in both {first[0]} and {split}" if first[0] != split else "twice, with different ratings"
-            raise InputError(f"{photo.name} is listed {clash} ({first[2]}; {where}). Keep one of the rows.")
+        elif (first_split, _label(first)) != (split, _label(photo)):
+            clash = f"in both {first_split} and {split}" if first_split != split else "twice, with different ratings"
+            raise InputError(f"{photo.name} is listed {clash} ({first_where}; {where}). Keep one of the rows.")
 
     # Ordered by a hash of the path, so the carving depends on neither the seed nor the order of rows.
-    pool = sorted(parts["train"], key=lambda photo: hashlib.sha256(spelling(photo.name).encode()).digest())
+    pool = sorted(parts["train"], key=lambda photo: (lot(spelling(photo.name)), photo.question))
     share = max(FEWEST, round(HELD_OUT * len(pool)))
     for split, size in (("test", share), ("val", min(share, val_size))):
         if not parts[split]:
+            while 0 < size < len(pool) and pool[size].path == pool[size - 1].path:  # a photo's questions stay together
+                size += 1
             parts[split], pool = pool[:size], pool[size:]
-    parts["train"] = pool
-
-    twins: list[str] = []
-    for split, held_out in (("val", parts["test"]), ("train", parts["test"] + parts["val"])):
-        parts[split], dropped = without_twins(parts[split], held_out)
-        twins += dropped
-    for split, photos in parts.items():
-        _check_usable(split, photos)
     # Dropped here, so that no later code can train on an attribute's label.
-    train = [replace(photo, attributes={}) for photo in parts["train"][:train_size]]
-    return Splits(name, scale, train, parts["val"], parts["test"], twins)
+    train = [replace(photo, attributes={}) if photo.attributes else photo for photo in pool[:train_size]]
+    return Splits(name, terms, scale, train, parts["val"], parts["test"])
 
 
-def without_twins(photos: Sequence[Photo], held_out: Sequence[Photo]) -> tuple[list[Photo], list[str]]:
-    """The photos whose bytes are not those of a held-out photo, and the names of the rest."""
-    by_size = defaultdict(list)
-    for photo in held_out:
-        by_size[_size(photo.path)].append(photo.path)
-    digests: dict[int, set[bytes]] = {}
-    kept, dropped = [], []
-    for photo in photos:
-        # Only files of equal size are read, so this costs little more than listing them.
-        if (size := _size(photo.path)) and size in by_size:
-            if size not in digests:
-                digests[size] = {_digest(path) for path in by_size[size]}
-            if _digest(photo.path) in digests[size]:
-                dropped.append(photo.name)
-                continue
-        kept.append(photo)
-    return kept, dropped
+def lot(*keys: object) -> int:
+    """A number that looks random, and follows from the keys alone."""
+    return int.from_bytes(hashlib.sha256(encoded("\n".join(map(str, keys)))).digest())
 
 
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except (OSError, ValueError):
-        return 0
+def _label(photo: Photo) -> object:
+    return photo.right or photo.mos
 
 
-def _digest(path: Path) -> bytes:
-    try:
-        return hashlib.sha256(path.read_bytes()).digest()
-    except OSError:
-        return bytes(path)  # unreadable, so it is skipped later and is nobody's twin
-
-
-def _check_usable(split: str, photos: list[Photo]) -> None:
+def check_usable(name: str, split: str, photos: Sequence[Photo]) -> None:
     if len(photos) < FEWEST:
         raise InputError(
-            f"The {split} split has {len(photos)} distinct photos and needs at least {FEWEST}. "
+            f"The {split} split of {name} has {len(photos)} distinct photos and needs at least {FEWEST}. "
             "Rate more photos: a hundred is a good start."
         )
-    if not any(_size(photo.path) for photo in photos):
+    if not any(stamp(photo.path) for photo in photos):
         raise InputError(
-            f"None of the {len(photos)} {split} photos was found, for example {photos[0].path}. "
-            "Check data.root and the names in the labels."
+            f"None of the {len(photos)} {split} photos of {name} was found, for example {photos[0].path}. "
+            "Check its root and the names in the labels."
         )
-    if split == "train" and len({photo.mos for photo in photos}) == 1:
-        raise InputError("Every training photo has the same rating, so there is no ranking to learn.")
+    if split == "train" and len(set(map(_label, photos))) == 1:
+        raise InputError(f"Every training photo of {name} has the same label, so there is nothing to learn.")

@@ -1,11 +1,14 @@
 """A user's own photos, rated in `labels.csv`."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from joppo.data.photos import locate
 from joppo.data.sheets import read_sheet
 from joppo.data.splits import Scale, Splits, data_folder, make_splits, rated_photo
 from joppo.errors import InputError
 
+TERMS = "A table of its maker's own ratings, under the terms of those photos."
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
@@ -29,6 +32,6 @@ def read(
         split = row.text("split") if has_splits else "train"
         if split.lower() not in SPLITS:
             raise InputError(f"{row.where}: `split` is {split!r}. Write train, val or test.")
-        photo = rated_photo(row, folder, row.text("image"), "overall", columns, ratings)
+        photo = rated_photo(row, partial(locate, folder), row.text("image"), "overall", columns, ratings)
         labelled.append((SPLITS[split.lower()], photo, row.where))
-    return make_splits("table", ratings, labelled, val_size, train_size)
+    return make_splits("table", TERMS, ratings, labelled, val_size, train_size)

@@ -1,21 +1,21 @@
 """A run's folder: which files it holds, and that it holds one run only."""
 
-import json
 import math
+import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from joppo.errors import InputError
-from joppo.files import read_json, write_json
+from joppo.files import Journal, read_json, write_json
 
 LOCK_SECONDS = 10  # for a run that was just stopped to let go of its folder
 # These settings change where a run is and how fast it goes, so a resumed run may change them.
 INCIDENTAL = (
-    *("cache", "checkpoint", "logger", "data.root", "data.folder", "model.billions", "model.chunking"),
+    *("cache", "checkpoint", "logger", "datasets", "data.root", "data.folder", "model.billions", "model.chunking"),
     *(f"trainer.{name}" for name in ("accelerator", "devices", "num_nodes", "enable_progress_bar")),
 )
 
@@ -28,12 +28,22 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def is_incidental(key: str) -> bool:
+    key = re.sub(r"^mix\.\w+\.", "", key)
     return any(f"{key}.".startswith(f"{name}.") for name in INCIDENTAL)
 
 
 def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide a run's result, by their dotted names."""
     return {key: value for key, value in flatten(settings).items() if not is_incidental(key)}
+
+
+def merit(metrics: Mapping[str, Any]) -> float:
+    """What checkpoints and settings are ranked by. An undefined one ranks last."""
+    return -math.inf if metrics.get("val/merit") is None else metrics["val/merit"]
+
+
+class FolderInUse(InputError):
+    pass
 
 
 class RunFolder:
@@ -43,12 +53,15 @@ class RunFolder:
         self.history = path / "history.jsonl"
         self.stage1, self.last, self.best = (path / "checkpoints" / f"{x}.ckpt" for x in ("stage1", "last", "best"))
         self.judge = path / "judge"
-        self.predictions = path / "predictions.csv"
+        self.predictions = self.sheet("predictions", "")
         self.samples = path / "samples.json"
         self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.failure = path / "error.txt"
-        self._appending = False
+
+    def sheet(self, kind: str, part: str) -> Path:
+        """`predictions` or `test_labels`, for the test photos of the main task or of a named one."""
+        return self.path / f"{kind}{'-' * bool(part)}{part}.csv"
 
     @classmethod
     def within(cls, sweep: Path) -> list["RunFolder"]:
@@ -65,7 +78,8 @@ class RunFolder:
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse a folder that holds another run's work."""
-        work = [self.stage1, self.last, self.best, self.judge, self.predictions, self.report, self.metrics]
+        work = [self.stage1, self.last, self.best, self.judge, self.report, self.metrics, self.samples]
+        work += [*self.path.glob("predictions*.csv"), *self.path.glob("test_labels*.csv")]
         if not (found := [path for path in work if path.exists()]):
             return
         if not self.config.exists():
@@ -89,7 +103,7 @@ class RunFolder:
         try:
             lock.acquire(timeout=LOCK_SECONDS)
         except filelock.Timeout:
-            raise InputError(f"Another run is using {self.path}. Wait for it, or choose a new hydra.run.dir.") from None
+            raise FolderInUse(f"Another run is using {self.path}. Wait, or choose a new hydra.run.dir.") from None
         try:
             self.check(settings)
             for stale in (self.failure, *self.path.glob("checkpoints/.*.part")):
@@ -101,16 +115,11 @@ class RunFolder:
 
     def append_history(self, row: Mapping[str, Any]) -> None:
         defined = {key: value if value is not None and math.isfinite(value) else None for key, value in row.items()}
-        with self.history.open("a", encoding="utf-8") as file:
-            # A killed run may have left half a line.
-            file.write("\n" * (not self._appending and file.tell() > 0) + json.dumps(defined) + "\n")
-        self._appending = True
+        Journal(self.history).append(defined)
 
     def read_history(self) -> list[dict[str, Any]]:
         """One row for each step. Steps that a resumed run took again count as they were taken last."""
         rows: dict[tuple[int, int], dict[str, Any]] = {}
-        for line in self.history.read_bytes().splitlines() if self.history.exists() else []:
-            with suppress(ValueError):
-                row = json.loads(line)
-                rows.setdefault((row.get("step", -1), row.get("sft/step", 0)), {}).update(row)
+        for row in Journal(self.history):
+            rows.setdefault((row.get("step", -1), row.get("sft/step", 0)), {}).update(row)
         return [rows[key] for key in sorted(rows)]

@@ -54,8 +54,8 @@ def _interval(x: Array, y: Array, statistic: Callable[[Array, Array], Array]) ->
         picks = rng.integers(len(x), size=(20, len(x)))
         draws.append(statistic(x[picks], y[picks]))
     values = np.concatenate(draws)
-    defined = values[np.isfinite(values)]
-    low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
+    values = values[np.isfinite(values)]
+    low, high = np.percentile(values, [2.5, 97.5]) if len(values) else (np.nan, np.nan)
     return low, high
 
 
@@ -85,6 +85,9 @@ def measure(scores: Mapping[str, Array], ratings: Mapping[str, Array]) -> Metric
     distinct = len(np.unique(predicted))
     if distinct == 1:
         log.warning("Every photo got the overall score %.2f, so its correlations are undefined.", predicted[0])
-    numbers = {name: np.asarray(value).item() for name, value in found.items()}
-    defined = {name: value if np.isfinite(value) else None for name, value in numbers.items()}
-    return {"count": len(predicted), "distinct": distinct, **defined}
+    return defined({"count": len(predicted), "distinct": distinct, **found})
+
+
+def defined(figures: Mapping[str, object]) -> Metrics:
+    numbers = {name: np.asarray(value).item() for name, value in figures.items()}
+    return {name: value if np.isfinite(value) else None for name, value in numbers.items()}

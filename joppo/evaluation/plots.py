@@ -14,6 +14,7 @@ History = Sequence[Mapping[str, Any]]
 BLUE = "#2563a8"
 CURVES = {
     "val/srcc": "Validation SRCC",
+    "val/accuracy": "Validation accuracy",
     "val/mae": "Validation MAE",
     "train/reward": "Reward",
     "val/halo": "Halo, on validation",
@@ -50,7 +51,7 @@ def draw_curve(panel: Axes, history: History, key: str, **style: Any) -> None:
         points = np.array([part.mean(0) for part in np.array_split(points, 60)])
     if len(points):
         panel.plot(*points.T, marker="o" if len(points) < 25 else None, markersize=3.5, linewidth=1.5, **style)
-    panel.set(title=CURVES[key], xlabel="Step of stage 2")
+    panel.set(title=CURVES.get(key, key), xlabel="Step of stage 2")
     panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     panel.grid(alpha=0.2)
 
@@ -58,7 +59,9 @@ def draw_curve(panel: Axes, history: History, key: str, **style: Any) -> None:
 def curves(groups: Mapping[str, Sequence[History]]) -> Figure:
     """A panel for each curve that was logged, and a colour for each group of runs."""
     rows = [row for runs in groups.values() for history in runs for row in history]
-    keys = [key for key in CURVES if any(row.get(key) is not None for row in rows)] or ["val/srcc"]
+    logged = {key for row in rows for key, value in row.items() if value is not None}
+    mixed = sorted(key for key in logged if key.startswith("train/") and key.endswith("/reward") and key not in CURVES)
+    keys = [key for key in (*CURVES, *mixed) if key in logged] or ["val/srcc"]
     figure, axes = panels(len(keys), 4, (2.9, 2.4))
     for panel, key in zip(axes, keys, strict=True):
         for index, (label, runs) in enumerate(groups.items()):
@@ -70,20 +73,54 @@ def curves(groups: Mapping[str, Sequence[History]]) -> Figure:
     return figure
 
 
-def outcome(history: History, points: Sequence[Sequence[float]]) -> Figure:
-    """How the ranking was learned, and the test photos' scores against their ratings."""
-    figure, (left, right) = panels(2, 2, (4.6, 3.6))
-    draw_curve(left, history, "val/srcc", color=BLUE)
-    rated, scored = np.array(points).T
-    right.scatter(rated, scored, s=12, color=BLUE, alpha=float(np.clip(15 / len(rated) ** 0.5, 0.1, 0.8)), linewidths=0)
-    ends = min(rated.min(), scored.min()), max(rated.max(), scored.max())
-    right.plot(ends, ends, color="grey", linewidth=1, linestyle="--")
-    right.set(title=f"{len(rated):,} test photos", xlabel="Rating", ylabel="The judge's overall score")
+def outcome(history: History, part: Mapping[str, Any]) -> Figure:
+    """How a task was learned, and the test photos' answers against their labels."""
+    key = f"val/{part['prefix']}{part['headline']}"
+    learned = any(key in row for row in history)
+    side = max(3.6, 2.6 + 0.17 * len(part["confusion"]["names"])) if "confusion" in part else 3.6
+    figure, axes = panels(1 + learned, 2, (side + 1, side))
+    if learned:
+        draw_curve(axes[0], history, key, color=BLUE)
+    if "confusion" in part:
+        draw_confusion(axes[-1], **part["confusion"])
+    else:
+        draw_points(axes[-1], *np.array(part["points"]).T)
+        axes[-1].set(title=f"{len(part['points']):,} test photos", xlabel="Rating", ylabel="The judge's overall score")
+    return figure
+
+
+def draw_points(panel: Axes, x: Any, y: Any) -> None:
+    panel.scatter(x, y, s=12, color=BLUE, alpha=float(np.clip(15 / len(x) ** 0.5, 0.1, 0.8)), linewidths=0)
+    ends = min(x.min(), y.min()), max(x.max(), y.max())
+    panel.plot(ends, ends, color="grey", linewidth=1, linestyle="--")
+
+
+def draw_confusion(panel: Axes, names: Sequence[str], counts: Sequence[Sequence[int]]) -> None:
+    shares = np.array(counts) / np.maximum(1, np.sum(counts, 1, keepdims=True))
+    panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (y, x), share in np.ndenumerate(shares):
+        if share:
+            panel.text(
+                x, y, str(counts[y][x]), ha="center", va="center", size=7, color="white" if share > 0.5 else "black"
+            )
+    panel.set_yticks(range(len(names)), map(_literal, names), size=7)
+    panel.set_xticks(range(len(names)), map(_literal, names), size=7, rotation=45, ha="right")
+    panel.set(title="Test photos", xlabel="The judge's answer", ylabel="Label")
+
+
+def ridge_fits(fits: Mapping[str, Any]) -> Figure:
+    """The supplement's figure 1: each system's overall scores against the fit from its attributes."""
+    figure, axes = panels(len(fits), 4, (3.2, 3.1))
+    for panel, (name, fit) in zip(axes, fits.items(), strict=True):
+        draw_points(panel, fit.overall, fit.fitted)
+        r2 = "undefined" if fit.metrics["r2"] is None else f"{fit.metrics['r2']:.3f}"
+        panel.set(xlabel="Its overall score", ylabel="Fitted from its attributes")
+        panel.set_title(f"{_literal(name[-36:])}\nR² {r2}", size=10)
     return figure
 
 
 def heat_maps(maps: Mapping[tuple[str, str], Mapping[tuple[Any, Any], float]]) -> Figure:
-    """For each pair of settings, the validation SRCC at each pair of their values. All share one colour scale."""
+    """For each pair of settings, the validation merit at each pair of their values. All share one colour scale."""
     figure, axes = panels(len(maps), 3, (4.2, 3.2))
     every = [value for cells in maps.values() for value in cells.values()]
     low, high = min(every), max(every)

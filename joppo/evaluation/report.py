@@ -3,35 +3,46 @@
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from joppo.evaluation import plots, summary
 from joppo.evaluation.folder import RunFolder, flatten
-from joppo.files import read_json, write_text
-
-PAGES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
-)
+from joppo.evaluation.pages import write_page
+from joppo.files import read_json
 
 
 def write_run_report(folder: RunFolder, metrics: dict[str, Any] | None = None) -> Path:
     """A run that has not finished has no `metrics`, and shows its curves so far."""
-    config, history = read_json(folder.config), folder.read_history()
-    page: dict[str, Any] = {
-        "title": folder.path.resolve().name,
-        "settings": flatten(config),
-        "curves": plots.data_url(plots.curves({"": [history]})),
-        "status": folder.status,
-        "metrics": metrics,
-    }
-    if metrics:
-        samples = read_json(folder.samples)
-        attributes = [
-            [name, *(summary.figure(metrics, f"test/{name}/{key}") for key in ("srcc", "partial_srcc"))]
-            for name in config["task"]["attributes"]
-            if f"test/{name}/srcc" in metrics
+    history = folder.read_history()
+    samples = read_json(folder.samples) if metrics else {}
+    return write_page(
+        folder.report,
+        "run.html",
+        title=folder.path.resolve().name,
+        settings=flatten(read_json(folder.config)),
+        curves=plots.data_url(plots.curves({"": [history]})) if history else None,
+        status=folder.status,
+        metrics=metrics,
+        samples=samples,
+        parts=[_section(part, metrics or {}, history) for part in samples.get("parts", [])],
+    )
+
+
+def _section(part: dict[str, Any], metrics: dict[str, Any], history: plots.History) -> dict[str, Any]:
+    def rows(names: list[str], keys: list[str]) -> list[list[str]]:
+        starts = {name: f"test/{part['prefix']}{name}/" for name in names}
+        found = [name for name in names if starts[name] + keys[0] in metrics]
+        return [
+            [name.replace("_", " "), *(summary.figure(metrics, starts[name] + key) for key in keys)] for name in found
         ]
-        outcome = plots.data_url(plots.outcome(history, samples["points"]))
-        page |= {"samples": samples, "table": summary.table(metrics), "attributes": attributes, "outcome": outcome}
-    write_text(folder.report, PAGES.get_template("run.html").render(page))
-    return folder.report
+
+    quarters = part["sharpness"]
+    keys = list(next(iter(quarters.values()), []))
+    return part | {
+        "table": summary.table(metrics, part),
+        "attributes": rows(part["attributes"], ["srcc", "partial_srcc"]),
+        "topics": rows(part["topics"], ["accuracy"]),
+        "sharpness": [
+            ["", *(summary.ROWS[key] for key in keys)],
+            *([title, *(summary.figure(found, key) for key in keys)] for title, found in quarters.items()),
+        ],
+        "outcome": plots.data_url(plots.outcome(history, part)),
+    }

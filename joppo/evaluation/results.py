@@ -1,66 +1,78 @@
-"""A judge's verdicts on one split, beside its ratings and on its scale."""
+"""A judge's verdicts on one split, beside its labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from joppo.data.looks import Look
 from joppo.data.photos import Photo
-from joppo.data.sheets import inert_path, write_sheet
+from joppo.data.sheets import write_sheet
 from joppo.data.splits import Scale
 from joppo.errors import InputError
-from joppo.evaluation.metrics import Metrics, measure
+from joppo.evaluation.metrics import Metrics
 from joppo.evaluation.samples import Sample
 from joppo.policy.verdict import Verdict
 
+Judged = Sequence[tuple[Photo, Verdict]]
+SHARPNESS = ("Blurriest quarter", "Second quarter", "Third quarter", "Sharpest quarter")
 
-@dataclass(frozen=True)
-class Results:
-    photos: Sequence[Photo]
-    verdicts: Sequence[Verdict]  # on `scale`
-    names: Sequence[str]  # the attributes, then overall
-    scale: Scale
 
-    @property
-    def scored(self) -> list[tuple[Photo, Verdict]]:
-        pairs = [pair for pair in zip(self.photos, self.verdicts, strict=True) if not pair[1].error]
-        if not pairs:
-            first = self.verdicts[0]
-            raise InputError(f"None of {len(self.photos)} photos could be scored. {first.image}: {first.error}.")
-        return pairs
+class Results(ABC):
+    def __init__(self, task: Any, photos: Sequence[Photo], verdicts: Sequence[Verdict], scale: Scale) -> None:
+        """`verdicts` are on `scale`."""
+        self.task, self.scale, self.every = task, scale, list(zip(photos, verdicts, strict=True))
+        self.judged = [(photo, verdict) for photo, verdict in self.every if not verdict.error]
+        if not self.judged:
+            raise InputError(f"None of {len(photos)} photos could be read. {verdicts[0].image}: {verdicts[0].error}.")
 
-    def metrics(self, prefix: str) -> Metrics:
-        photos, verdicts = zip(*self.scored, strict=True)
-        scores = {name: np.array([verdict.scores[name] for verdict in verdicts]) for name in self.names}
-        ratings = {name: np.array([photo.attributes.get(name, np.nan) for photo in photos]) for name in self.names}
-        ratings["overall"] = np.array([self.scale.outward(photo.mos) for photo in photos])
-        found = measure(scores, ratings) | {"skipped": len(self.photos) - len(photos)}
-        return {f"{prefix}/{name}": value for name, value in found.items()}
+    def metrics(self) -> Metrics:
+        return self.measure() | {"skipped": len(self.every) - len(self.judged)}
 
-    def points(self) -> list[tuple[float, float]]:
-        """Each scored photo's rating and overall score."""
-        return [(self.scale.outward(photo.mos), verdict.scores["overall"]) for photo, verdict in self.scored]
+    def study(self, looks: Mapping[Path, Look]) -> dict[str, Any]:
+        """What the report shows. The paper's failure case is a blurry photo, so results are split by sharpness."""
+        seen = [pair for pair in self.judged if pair[0].path in looks]
+        order = np.argsort([looks[photo.path].sharpness for photo, _ in seen], kind="stable")
+        quarters = [[seen[index] for index in part] for part in np.array_split(order, len(SHARPNESS))]
+        return {
+            "range": [vars(sample) for sample in self.across_the_range(8)],
+            "worst": [vars(self.sample(*pair)) for pair in self.worst()[:4]],
+            "sharpness": {title: self.briefly(part) for title, part in zip(SHARPNESS, quarters, strict=True) if part},
+            **self.overview(),
+        }
 
     def across_the_range(self, count: int) -> list[Sample]:
-        """Photos at even steps of the ratings' order, best first."""
-        ordered = sorted(self.scored, key=lambda pair: -pair[0].mos)
+        """Photos at even steps of the labels' order."""
+        ordered = sorted(self.judged, key=lambda pair: pair[0].right or -pair[0].mos)
         places = np.unique(np.linspace(0, len(ordered) - 1, count).round().astype(int))
-        return [Sample.of(*ordered[place], self.scale) for place in places]
+        return [self.sample(*ordered[place]) for place in places]
 
-    def worst(self, count: int) -> list[Sample]:
-        def miss(pair: tuple[Photo, Verdict]) -> float:
-            return abs(self.scale.outward(pair[0].mos) - pair[1].scores["overall"])
+    def write(self, predictions: Path, labels: Path) -> None:
+        for path, (header, *rows) in ((predictions, self.predictions()), (labels, self.labels())):
+            write_sheet(path, header, rows)
 
-        return [Sample.of(*pair, self.scale) for pair in sorted(self.scored, key=miss, reverse=True)[:count]]
+    @abstractmethod
+    def measure(self) -> Metrics: ...
 
-    def write(self, path: Path) -> None:
-        rows = (
-            [
-                inert_path(one.image),
-                *(round(one.scores[name], 6) if one.scores else "" for name in self.names),
-                one.error,
-            ]
-            for one in self.verdicts
-        )
-        write_sheet(path, ["image", *self.names, "error"], rows)
+    @abstractmethod
+    def briefly(self, judged: Judged) -> Metrics:
+        """The main figures for some of the photos."""
+
+    @abstractmethod
+    def worst(self) -> Judged: ...
+
+    @abstractmethod
+    def sample(self, photo: Photo, verdict: Verdict) -> Sample: ...
+
+    @abstractmethod
+    def overview(self) -> dict[str, Any]:
+        """The data of the report's plot."""
+
+    @abstractmethod
+    def predictions(self) -> list[list[Any]]:
+        """A header and rows."""
+
+    @abstractmethod
+    def labels(self) -> list[list[Any]]: ...

@@ -1,10 +1,12 @@
-"""A finished run's results as a table, for the terminal and for the report."""
+"""A finished run's results as tables, for the terminal and for the report."""
 
 from collections.abc import Mapping
 
 from joppo.evaluation.folder import RunFolder
 from joppo.files import read_json
+from joppo.terminal import aligned
 
+Figures = Mapping[str, float | None]
 COLUMNS = {"before": "Before stage 2 (validation)", "val": "After (validation)", "test": "After (test)"}
 ROWS = {
     "srcc": "SRCC",
@@ -14,11 +16,18 @@ ROWS = {
     "attribute_partial_srcc": "Attribute partial SRCC",
     "halo": "Halo",
     "halo_rated": "Halo of the ratings",
+    "ridge/r2": "Ridge R²",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Mean over labels",
+    "topic_accuracy": "Mean over topics",
+    "majority": "Commonest label's share",
+    "order_consistency": "Same photo in both orders",
+    "first_share": "First photo picked",
     "count": "Photos",
 }
 
 
-def figure(metrics: Mapping[str, float | None], key: str) -> str:
+def figure(metrics: Figures, key: str) -> str:
     """A metric, with its interval if it has one."""
     value, low, high = (metrics.get(key + suffix) for suffix in ("", "_low", "_high"))
     if value is None:
@@ -27,17 +36,21 @@ def figure(metrics: Mapping[str, float | None], key: str) -> str:
     return text if low is None else f"{text} [{low:.3f}, {high:.3f}]"
 
 
-def table(metrics: Mapping[str, float | None]) -> list[list[str]]:
-    rows = [[title, *(figure(metrics, f"{split}/{key}") for split in COLUMNS)] for key, title in ROWS.items()]
-    return [["", *COLUMNS.values()], *(row for row in rows if set(row[1:]) != {"-"})]
+def table(metrics: Figures, part: Mapping[str, str]) -> list[list[str]]:
+    """A header and rows for one task."""
+    splits = {f"{split}/{part['prefix']}": title for split, title in COLUMNS.items()}
+    splits = {start: title for start, title in splits.items() if f"{start}count" in metrics}
+    rows = [[title, *(figure(metrics, start + key) for start in splits)] for key, title in ROWS.items()]
+    titles = splits.values() if len(splits) > 1 else ["Test"]
+    return [[part["title"], *titles], *(row for row in rows if set(row[1:]) != {"-"})]
 
 
 def summary(folder: RunFolder) -> str:
     metrics = read_json(folder.metrics)
-    rows = table(metrics)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["", *("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
-    lines.append(f"Validation chose step {metrics['best_step']} of {metrics['steps']}. Intervals are 95%.")
-    if metrics["skipped"]:
-        lines.append(f"Unreadable photos skipped: {metrics['skipped']}. The report names them.")
-    return "\n".join([*lines, f"Report: {folder.report}", f"Judge:  {folder.judge}"])
+    lines = [f"\n{aligned(table(metrics, part))}" for part in read_json(folder.samples)["parts"]]
+    chosen = f"Validation chose step {metrics['best_step']} of {metrics['steps']}. " if "steps" in metrics else ""
+    lines.append(f"\n{chosen}Intervals are 95%.")
+    for key, title in (("skipped", "Unreadable photos skipped"), ("twins", "Copies of other splits' photos left out")):
+        if metrics[key]:
+            lines.append(f"{title}: {metrics[key]:,}. The report names them.")
+    return "\n".join([*lines, f"Report: {folder.report}", *([f"Judge:  {folder.judge}"] * folder.judge.exists())])

@@ -1,6 +1,7 @@
 """A sweep's report: its settings ranked on validation, as a page and as a table. The sweep may be unfinished."""
 
 import itertools
+import re
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,11 +11,11 @@ from typing import Any
 from joppo.data.sheets import write_sheet
 from joppo.errors import InputError
 from joppo.evaluation import plots
-from joppo.evaluation.folder import RunFolder, decisive
-from joppo.evaluation.report import PAGES
-from joppo.files import read_json, write_text
+from joppo.evaluation.folder import RunFolder, decisive, merit
+from joppo.evaluation.pages import write_page
+from joppo.files import read_json
 
-METRICS = ("val/srcc", "val/mae", "test/srcc", "test/plcc", "test/mae", "test/attribute_srcc", "test/halo")
+SHOWN = re.compile(r"val/(srcc|mae|accuracy)|test/(\w+/)?(srcc|plcc|mae|accuracy|attribute_srcc|halo|ridge/r2)")
 MOST_CURVES = 10
 
 
@@ -43,7 +44,7 @@ def _settings(folder: RunFolder) -> dict[str, Any]:
 
 
 def read_sweep(path: Path) -> list[Setting]:
-    """A sweep's settings, best first by their mean validation SRCC."""
+    """A sweep's settings, best first by their mean merit on validation."""
     runs = [(folder, _settings(folder)) for folder in RunFolder.within(path) if folder.config.exists()]
     if not runs:
         raise InputError(f"{path} holds no run: neither it nor a folder in it has a config.json.")
@@ -60,7 +61,7 @@ def read_sweep(path: Path) -> list[Setting]:
         )
         for values, folders in groups.items()
     ]
-    return sorted(found, key=lambda setting: 2 if (mean := setting.stats("val/srcc")[0]) is None else -mean)
+    return sorted(found, key=lambda setting: -merit({"val/merit": setting.stats("val/merit")[0]}))
 
 
 def _heat_maps(ranked: list[Setting]) -> dict[tuple[str, str], dict[tuple[Any, Any], float]]:
@@ -71,7 +72,7 @@ def _heat_maps(ranked: list[Setting]) -> dict[tuple[str, str], dict[tuple[Any, A
     for pair in pairs or list(itertools.combinations(varied, 2))[:3]:
         cells = defaultdict(list)
         for setting in ranked:
-            at, mean = (setting.values[pair[0]], setting.values[pair[1]]), setting.stats("val/srcc")[0]
+            at, mean = (setting.values[pair[0]], setting.values[pair[1]]), setting.stats("val/merit")[0]
             if mean is not None and None not in at:
                 cells[at].append(mean)
         if cells:
@@ -79,26 +80,38 @@ def _heat_maps(ranked: list[Setting]) -> dict[tuple[str, str], dict[tuple[Any, A
     return maps
 
 
+def _shown(finished: list[dict[str, Any]]) -> list[str]:
+    """Each task's main figures, but not those of single attributes and topics, which have no count."""
+    keys = [
+        key
+        for metrics in finished
+        for key in metrics
+        if SHOWN.fullmatch(key) and f"{key.replace('ridge/', '').rpartition('/')[0]}/count" in metrics
+    ]
+    return ["val/merit", *dict.fromkeys(keys)]
+
+
 def write_sweep_report(path: Path) -> Path:
     ranked = read_sweep(path)
     varied, maps = list(ranked[0].values), _heat_maps(ranked)
+    keys = _shown([metrics for one in ranked for metrics in one.finished])
     write_sheet(
         path / "report.csv",
-        ["rank", *varied, "finished", "runs", *(key + suffix for key in METRICS for suffix in ("", "_std"))],
+        ["rank", *varied, "finished", "runs", *(key + suffix for key in keys for suffix in ("", "_std"))],
         (
-            [rank, *one.values.values(), len(one.finished), len(one.runs), *itertools.chain(*map(one.stats, METRICS))]
+            [rank, *one.values.values(), len(one.finished), len(one.runs), *itertools.chain(*map(one.stats, keys))]
             for rank, one in enumerate(ranked, 1)
         ),
     )
     best = enumerate(ranked[:MOST_CURVES], 1)
-    page = PAGES.get_template("sweep.html").render(
+    return write_page(
+        path / "report.html",
+        "sweep.html",
         title=path.resolve().name,
         ranked=ranked,
         varied=varied,
-        metrics=METRICS,
+        metrics=keys,
         runs=RunFolder.within(path),
         heat=plots.data_url(plots.heat_maps(maps)) if maps else None,
         curves=plots.data_url(plots.curves({f"#{n}": [run.read_history() for run in one.runs] for n, one in best})),
     )
-    write_text(path / "report.html", page)
-    return path / "report.html"

@@ -13,7 +13,6 @@ from joppo.policy.backbones.base import Backbone
 from joppo.policy.kernels import speed_up
 
 Weights = Mapping[str, Tensor]
-WEIGHTS_FILE = "adapter_model.safetensors"
 
 
 class Adapter:
@@ -21,7 +20,7 @@ class Adapter:
 
     def __init__(self, backbone: Backbone, rank: int, alpha: float, train_tower: bool = False) -> None:
         self.settings = {"rank": rank, "alpha": alpha, "train_tower": train_tower}
-        self.train_tower = train_tower
+        self.backbone, self.train_tower = backbone, train_tower
         roots = [backbone.text.layers, *(backbone.tower if train_tower else [])]
         # Full names, since the tower's layers share short ones such as q_proj. MultiheadAttention's output
         # layer is left out, because its parent uses the weight without calling it.
@@ -50,9 +49,9 @@ class Adapter:
             raise InputError(f"These weights were trained for another model: {min(have ^ want)[0]} does not match.")
         peft.set_peft_model_state_dict(self.model, dict(state))
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, name: str = "adapter_model.safetensors") -> None:
         self.model.peft_config["default"].save_pretrained(str(folder))
-        save_file(dict(self.state()), folder / WEIGHTS_FILE, metadata={"format": "pt"})
+        save_file(dict(self.state()), folder / name, metadata={"format": "pt"})
 
     def snapshot(self) -> Weights:
         return {name: parameter.detach().clone() for name, parameter in self.parameters.items()}

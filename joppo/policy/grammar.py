@@ -7,7 +7,7 @@ from torch import Tensor
 
 from joppo.errors import InputError
 from joppo.policy.backbones.base import Backbone
-from joppo.tasks.form import Form, Score, Text, Values
+from joppo.tasks.form import Form, Text, Values
 
 PAD = -1  # no token
 FORCED = -1  # no rule: the token was not chosen, so it carries no RL loss
@@ -45,7 +45,6 @@ class Pick:
     """
 
     lead: list[int]
-    values: Tensor  # [O]
     tokens: Tensor  # [O, depth], then PAD
     rules: Tensor  # [O, depth]
     nodes: Tensor  # [O, depth]: the node at which each token is chosen
@@ -71,20 +70,23 @@ class Grammar:
         line = self._line() if form.texts else None
         self.constrained: list[Words | Pick] = []
         for literal, field in form.fields:
-            if isinstance(field, Score):
-                self.constrained.append(self._pick(self.encode(literal), field.options))
+            if not isinstance(field, Text):
+                self.constrained.append(self._pick(self.encode(literal), [*field.options], field is form.fields[-1][1]))
             elif line:
                 self.constrained.append(Words(self.encode(literal), field.limit, *line))
 
         ends = torch.zeros_like(self.ordinary).index_fill(0, torch.tensor(self.end_tokens), True)
-        rule = self._open(self.ordinary | ends)
+        # Qwen3 has `<think>` as one added token.
+        tags = torch.zeros_like(self.ordinary).index_fill(0, torch.tensor(self.encode(form.outline)), True)
+        rule = self._open(self.ordinary | tags | ends)
         longest = self.columns(self.constrained)
         self.free: list[Words | Pick] = [Words([], longest, rule, rule, ends.to(self.device), None)]
 
     @staticmethod
     def columns(parts: list[Words | Pick]) -> int:
-        """The most tokens that sampling feeds for one rollout."""
-        return sum(1 + len(p.lead) + (p.limit if isinstance(p, Words) else len(p.inner)) for p in parts)
+        """The most tokens that one rollout holds, or that sampling feeds for it."""
+        sizes = (p.limit if isinstance(p, Words) else max(len(p.inner), p.tokens.shape[1] - 1) for p in parts)
+        return sum(1 + len(part.lead) + size for part, size in zip(parts, sizes, strict=True))
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
@@ -126,7 +128,7 @@ class Grammar:
         first, later = self._open(self.ordinary & wordy & ~breaks), self._open(self.ordinary & ~runs_on)
         return first, later, breaks.to(self.device), self.encode(Text.END)[-1]
 
-    def _pick(self, lead: list[int], options: dict[str, float]) -> Pick:
+    def _pick(self, lead: list[int], options: list[str], last: bool) -> Pick:
         paths = [tuple(self.encode(option)) for option in options]
         nodes = sorted({path[:depth] for path in paths for depth in range(len(path))})
         if set(nodes) & set(paths) or len(set(paths)) < len(paths):
@@ -134,6 +136,9 @@ class Grammar:
         ids = sorted({token for path in paths for token in path})
         children = {node: tuple(sorted({p[len(node)] for p in paths if p[: len(node)] == node})) for node in nodes}
         longest = max(map(len, paths))
+        if last:  # nothing follows, so a node is fed only if a choice is still to be made below it
+            nodes = [node for node in nodes if sum(path[: len(node)] == node for path in paths) > 1]
+        places = {node: place for place, node in enumerate(nodes)}
 
         def table(rows: list, dtype: torch.dtype = torch.long) -> Tensor:
             return torch.tensor(rows, dtype=dtype, device=self.device)
@@ -147,10 +152,9 @@ class Grammar:
 
         return Pick(
             lead,
-            values=table([*options.values()], torch.float64),
             tokens=padded([list(path) for path in paths], PAD),
             rules=padded([[self._among(children[p[:depth]]) for depth in range(len(p))] for p in paths], FORCED),
-            nodes=padded([[nodes.index(p[:depth]) for depth in range(len(p))] for p in paths], 0),
+            nodes=padded([[places.get(p[:depth], 0) for depth in range(len(p))] for p in paths], 0),
             ids=table(ids),
             allowed=table([[token in children[node] for token in ids] for node in nodes], torch.bool),
             inner=[node[-1] for node in nodes[1:]],

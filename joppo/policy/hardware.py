@@ -19,6 +19,13 @@ def best_device(accelerator: str = "auto") -> torch.device:
     return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def chosen_device(name: str | None) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device if name else best_device()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"The device {name} cannot be used: {str(error).splitlines()[0]}") from error
+
+
 def keep_freed_memory() -> None:
     """Have glibc reuse freed tensors' memory. By default it hands much of it back, and each layer faults it in anew.
 
@@ -58,20 +65,20 @@ class Placement:
             return torch.bfloat16
         return self.dtype
 
-    def check_room(self, billions: float) -> None:
-        """Refuse, before any download, a model of so many billion weights that cannot train here."""
+    def check_room(self, billions: float, training: bool = True) -> None:
+        """Refuse, before any download, a model of so many billion weights that cannot run here."""
         # In 4 bits, the tower, the embeddings and the head stay in bf16.
-        needed = billions * 1e9 * (0.9 if self.precision == "4bit" else self.dtype.itemsize) * 1.25
+        needed = billions * 1e9 * (0.9 if self.precision == "4bit" else self.dtype.itemsize) * (1 + training / 4)
         if self.device.type == "cuda":
             place, room = "GPU", torch.cuda.get_device_properties(self.device).total_memory
         else:
             place, room = "machine, with no GPU in use,", _host_memory()
         if needed > room:
             quantise = "model.precision=4bit, " if place == "GPU" and self.precision != "4bit" else ""
+            smaller = f"{quantise}a smaller model such as model=smolvlm_256m, or +experiment=para_cpu on two cores"
             raise InputError(
                 f"A model of {billions:g} billion weights needs at least {needed / GIB:.0f} GiB, and this {place} "
-                f"has {room / GIB:.0f} GiB. Use {quantise}a smaller model such as model=smolvlm_256m, "
-                "or +experiment=para_cpu, which trains on two cores."
+                f"has {room / GIB:.0f} GiB. Use {smaller if training else 'a precision of bf16 or 4bit, or a GPU'}."
             )
 
 

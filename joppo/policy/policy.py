@@ -1,5 +1,6 @@
 """A backbone with its adapter and task: sample answers, weigh them, score photos."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,13 +17,16 @@ from joppo.errors import InputError, check_range
 from joppo.policy.adapter import Adapter
 from joppo.policy.backbones.base import Backbone
 from joppo.policy.cache import TensorCache
-from joppo.policy.grammar import ANY, Grammar, Pick
+from joppo.policy.grammar import ANY, Grammar
 from joppo.policy.head import chosen_log_probs
 from joppo.policy.rows import Completions, Prompts, chosen_states
 from joppo.policy.sampler import Sampler, draws
 from joppo.policy.verdict import Verdict
 from joppo.policy.vision import View, Vision
-from joppo.tasks.scoring import Scoring
+from joppo.tasks.form import Score
+from joppo.tasks.task import Task
+
+MAX_TOKENS = 32_768  # in a row
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Policy:
         self,
         backbone: Backbone,
         adapter: Adapter,
-        task: Scoring,
+        task: Task,
         chunking: Chunking = Chunking(),  # noqa: B008
         cache: TensorCache | None = None,
     ) -> None:
@@ -62,8 +66,14 @@ class Policy:
         self.vision = Vision(backbone, cache, adapter.train_tower)
         self.device = backbone.placement.device
 
+    def for_task(self, task: Task) -> "Policy":
+        """The same model, set another task."""
+        other = copy.copy(self)
+        other.task, other.grammar = task, Grammar(task.form, self.backbone)
+        return other
+
     def prompts(self, views: Sequence[View]) -> Prompts:
-        texts = [self.backbone.prompt(self.task.question, view.size) for view in views]
+        texts = [self.backbone.prompt(self.task.ask(view.photo), *(one.size for one in view.shown)) for view in views]
         return Prompts.build(self.backbone, texts, self.vision.features(views))
 
     @torch.no_grad()
@@ -128,32 +138,45 @@ class Policy:
         with _if_memory_runs_out(f"Lower model.chunking.sample_rows from {len(views)}, or use a larger GPU."):
             sampler = Sampler(self.backbone, self.grammar, parts, self.prompts(views), None)
             answers = self.grammar.decode(sampler.run().tokens[:, 0])
-        probs = torch.stack(sampler.distributions, 1)  # [B, scores, options]
-        values = torch.stack([part.values for part in parts if isinstance(part, Pick)])
-        means = (probs * values).sum(-1)
-        spreads = (probs * (values - means[..., None]) ** 2).sum(-1).sqrt()
-        names = self.task.form.scores
-        return [
-            Verdict(view.photo.name, dict(zip(names, mean, strict=True)), dict(zip(names, spread, strict=True)), answer)
-            for view, mean, spread, answer in zip(views, means.tolist(), spreads.tolist(), answers, strict=True)
-        ]
+        form = self.task.form
+        picked = [field for _, field in form.fields if field.name not in form.texts]
+        means, spreads = {}, {}
+        for field, probs in zip(picked, sampler.distributions, strict=True):  # [B, options]
+            if isinstance(field, Score):
+                values = probs.new_tensor([*field.options.values()])
+                expected = probs @ values
+                means[field.name] = expected.tolist()
+                spreads[field.name] = (probs * (values - expected[:, None]) ** 2).sum(1).sqrt().tolist()
+        verdicts = []
+        for row, (view, answer) in enumerate(zip(views, answers, strict=True)):
+            written = form.parse(answer) or {}
+            mean, spread = ({name: column[name][row] for name in self.task.names} for column in (means, spreads))
+            reasons = {name.removesuffix("/reason"): str(written.get(name, "")) for name in form.texts}
+            verdicts.append(Verdict(view.photo.name, mean, spread, reasons, answer, str(written.get("choice", ""))))
+        return verdicts
+
+    def check_length(self, photos: Sequence[Photo]) -> None:
+        """Refuse a task whose longest row the backbone cannot hold."""
+        backbone, photo = self.backbone, max(photos, key=lambda photo: len(self.task.ask(photo)))
+        limit, question = min(MAX_TOKENS, backbone.text.config.max_position_embeddings), self.task.ask(photo)
+        sizes = [backbone.fit((backbone.side, backbone.side))] * len(photo.shown)
+        longest = len(backbone.prompt(question[: 20 * limit], *sizes)[0]) + Grammar.columns(self.grammar.constrained)
+        if longest > limit or len(question) > 20 * limit:
+            raise InputError(
+                f"The photo {photo.name}, its prompt and its answer take at least {longest} tokens, over the limit "
+                f"of {limit}. Nothing is truncated: shorten the question, or lower task.reason_tokens or the "
+                "photo's size in model.backbone."
+            )
 
     @torch.no_grad()
     def check(self) -> None:
-        """Refuse a backbone that cannot hold the longest row, or whose packed rows disagree with its own pass."""
-        backbone, question = self.backbone, self.task.question
+        """Refuse a backbone whose packed rows disagree with its own pass."""
+        backbone, question = self.backbone, "Describe this photo."
         name = backbone.settings.get("name", type(backbone).__name__)
-        longest = len(backbone.prompt(question, backbone.fit((backbone.side, backbone.side)))[0])
-        longest += self.grammar.columns(self.grammar.constrained)
-        if longest > (limit := backbone.text.config.max_position_embeddings):
-            raise InputError(
-                f"A photo, its prompt and its answer take up to {longest} tokens, and {name} has a limit of {limit}. "
-                "Nothing is truncated: lower task.reason_tokens or the photo's size in model.backbone."
-            )
         image = Image.effect_mandelbrot(backbone.fit((160, 96)), (-2, -1, 1, 1), 32).convert("RGB")
         answer = self.grammar.encode("The light is soft and the subject is sharp.")
-        plain = backbone.plain_logits(question, image, torch.tensor(answer)).float().log_softmax(-1)
-        view = View(Photo("check", Path()), size=image.size, image=image)
+        plain = backbone.plain_logits(question, [image], torch.tensor(answer)).float().log_softmax(-1)
+        view = View(Photo("check", Path(), prompt=question), size=image.size, image=image)
         packed, _ = self.log_probs([view], Completions.targets([[(token, ANY) for token in answer]]))
         gap = (packed - plain[range(len(answer)), answer]).abs().mean().item()
         if not gap < (1e-3 if backbone.placement.dtype == torch.float32 else 0.25):

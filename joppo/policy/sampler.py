@@ -128,9 +128,10 @@ class Sampler:
         logits = rule_logits(self.backbone.head, self._lead(part.lead, part), Rule(part.ids), self.temperature)
         at_nodes = logits.masked_fill(~part.allowed, -torch.inf).log_softmax(-1)  # [R, N, U]
         real, places = part.tokens != PAD, torch.searchsorted(part.ids, part.tokens)
-        steps = at_nodes[:, part.nodes, places].where(real, 0)  # [R, O, depth]
+        steps = at_nodes[:, part.nodes, places].where(part.rules != FORCED, 0)  # [R, O, depth]
         if self.greedy:  # the likeliest token at each node, which need not lead to the likeliest option
-            option = ((at_nodes.argmax(-1)[:, part.nodes] == places) | ~real).all(-1).int().argmax(-1)
+            likeliest = at_nodes.argmax(-1)[:, part.nodes] == places
+            option = (likeliest | (part.rules == FORCED)).all(-1).int().argmax(-1)
         else:
             option = _draw(steps.sum(-1), uniform)
         self.distributions.append(steps.sum(-1).double().softmax(-1))

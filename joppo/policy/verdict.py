@@ -1,7 +1,9 @@
 """What a judge makes of one photo. Reports read it too, so nothing here imports torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from joppo.data.sheets import inert_path
 from joppo.data.splits import Scale
 
 
@@ -12,8 +14,22 @@ class Verdict:
     image: str
     scores: dict[str, float] = field(default_factory=dict)
     spreads: dict[str, float] = field(default_factory=dict)  # each score's standard deviation
+    reasons: dict[str, str] = field(default_factory=dict)  # for each score, if the judge gives any
     answer: str = ""  # as the model wrote it
+    choice: str = ""  # in a task that chooses and does not score
     error: str = ""
+
+    @property
+    def overall(self) -> float | None:
+        return self.scores.get("overall")
+
+    def row(self, names: Sequence[str]) -> list[str | float]:
+        """In a score file."""
+        return [
+            inert_path(self.image),
+            *(round(self.scores[name], 6) if self.scores else "" for name in names),
+            self.error,
+        ]
 
     def on(self, scale: Scale) -> "Verdict":
         """From the model's 1 to 5 to a data set's own scale."""

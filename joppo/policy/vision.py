@@ -4,22 +4,21 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 from torch import Tensor
 
 from joppo.data.batches import ahead, chunks
-from joppo.data.photos import Photo, open_photo
-from joppo.policy.backbones.base import Backbone, Size
+from joppo.data.photos import Photo, Size, Unreadable, open_photo, read_photo
+from joppo.policy.backbones.base import Backbone
 from joppo.policy.cache import TensorCache
 
 log = logging.getLogger(__name__)
 
 EDITION = 1  # part of each cache key: raise it whenever decoding or a backbone's `encode` changes
-MAX_FILE_BYTES = 2**30
 GPU_BATCH = 16  # a CPU takes one photo at a time: as fast, and its features cannot depend on its neighbours
 
 
@@ -33,6 +32,11 @@ class View:
     size: Size = (0, 0)
     image: Image.Image | None = None
     features: Tensor | None = None
+    other: "View | None" = None
+
+    @property
+    def shown(self) -> list["View"]:
+        return [self, self.other] if self.other else [self]
 
 
 class Vision:
@@ -59,35 +63,30 @@ class Vision:
         return ahead(self.read, groups, workers=max(2, min(8, torch.get_num_threads())))
 
     def read(self, photo: Photo) -> View:
-        try:
-            if not photo.path.is_file():
-                raise FileNotFoundError("no such file")
-            if photo.path.stat().st_size > MAX_FILE_BYTES:
-                raise ValueError(f"the file is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
-            data, key = photo.path.read_bytes(), ""
-            if self.cache:
-                key = hashlib.sha256(self.salt + data).hexdigest()
-                if entry := self.cache.get(key):
-                    width, height = entry["size"].tolist()
-                    return View(photo, size=(width, height), features=entry["features"])
-            image = open_photo(data, self.backbone.side)
-        except MemoryError:
-            raise
-        except Exception as error:  # on a damaged file, decoders raise nearly every kind there is
-            reason = "not a photo in a known format" if isinstance(error, UnidentifiedImageError) else error
-            return self._skip(photo, f"unreadable: {reason}")
-        image = image.resize(self.backbone.fit(image.size), Image.Resampling.BICUBIC)
-        return View(photo, key=key, size=image.size, image=image)
+        views = []
+        for one in photo.shown:
+            try:
+                views.append(self._open(one))
+            except Unreadable as error:
+                if one.name not in self.skipped:
+                    log.warning("Skipping %s (%s)", one.name, error)
+                self.skipped[one.name] = str(error)
+                return View(photo, str(error))
+        return replace(views[0], other=views[1] if photo.other else None)
 
-    def _skip(self, photo: Photo, error: str) -> View:
-        if photo.name not in self.skipped:
-            log.warning("Skipping %s (%s)", photo.name, error)
-        self.skipped[photo.name] = error
-        return View(photo, error)
+    def _open(self, photo: Photo) -> View:
+        source, key = read_photo(photo.path) if photo.pixels is None else photo.pixels, ""
+        if self.cache and isinstance(source, bytes):
+            key = hashlib.sha256(self.salt + source).hexdigest()
+            if entry := self.cache.get(key):
+                width, height = entry["size"].tolist()
+                return View(photo, size=(width, height), features=entry["features"])
+        image = open_photo(source, self.backbone.fit)
+        return View(photo, key=key, size=image.size, image=image)
 
     def features(self, views: Sequence[View]) -> Tensor:
         """The views' features, joined. A frozen tower runs once for each view; a trained one runs every time."""
-        device = self.backbone.placement.device
+        device, views = self.backbone.placement.device, [one for view in views for one in view.shown]
         if self.trained:
             return torch.cat(self.backbone.encode([view.image for view in views if view.image]))
         unseen = [(view, view.image) for view in views if view.image]

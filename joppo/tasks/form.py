@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from string import ascii_uppercase
 
 Values = Mapping[str, str | float]
 
@@ -15,9 +16,18 @@ class Text:
     name: str
     limit: int
     END = "\n"
+    blank = " ...\n"
 
     def write(self, value: str | float) -> str:
         return f" {' '.join(str(value).split())}{self.END}"
+
+    def read(self, answer: str, at: int, following: str) -> tuple[str, int] | None:
+        """It may span lines, and runs to the one that starts with the `following` literal. A tag may be mid-line."""
+        end = _pattern(following, r"^[ \t]*").search(answer, at)
+        if not end and following.startswith("<"):
+            end = _pattern(following, "").search(answer, at)
+        text = " ".join(answer[at : end.start()].split()) if end else ""
+        return (text, end.start()) if end and text else None
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,7 @@ class Score:
 
     name: str
     levels: bool = False
+    blank = "x.x"
 
     @property
     def options(self) -> dict[str, float]:
@@ -37,13 +48,43 @@ class Score:
     def write(self, value: str | float) -> str:
         return min(self.options.items(), key=lambda option: abs(option[1] - float(value)))[0]
 
-    def read(self, number: str) -> float | None:
-        if self.levels:
-            return self.options.get(number)
-        return float(number) if 1 <= float(number) <= 5 else None
+    def read(self, answer: str, at: int) -> tuple[float, int] | None:
+        """The value that is written at a place in an answer, and where it ends."""
+        if not (number := _NUMBER.match(answer, at)):
+            return None
+        value = self.options.get(number[1], 0) if self.levels else float(number[1])
+        return (value, number.end()) if 1 <= value <= 5 else None
 
 
-Field = Text | Score
+@dataclass(frozen=True)
+class Choice:
+    """One of some `answers`, written out before an `end` or, with `levels`, as one capital letter."""
+
+    name: str
+    answers: tuple[str, ...]
+    end: str
+    levels: bool = False
+
+    @property
+    def blank(self) -> str:
+        return f" ...{self.end}"
+
+    @property
+    def options(self) -> dict[str, str]:
+        written = ascii_uppercase if self.levels else [f" {answer}{self.end}" for answer in self.answers]
+        return dict(zip(written, self.answers, strict=False))
+
+    def write(self, value: str | float) -> str:
+        return list(self.options)[self.answers.index(str(value))]
+
+    def read(self, answer: str, at: int) -> tuple[str, int] | None:
+        for written, value in self.options.items():
+            if found := _pattern(written, r"\s*").match(answer, at):
+                return value, found.end()
+        return None
+
+
+Field = Text | Score | Choice
 _NUMBER = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)")
 
 
@@ -55,7 +96,7 @@ def _pattern(literal: str, start: str) -> re.Pattern[str]:
 
 @dataclass(frozen=True)
 class Form:
-    """A sequence of fields, each after its literal text. The last field is a score."""
+    """A sequence of fields, each after its literal text. The last field is not free text."""
 
     fields: tuple[tuple[str, Field], ...]
 
@@ -69,8 +110,13 @@ class Form:
 
     @property
     def writable(self) -> bool:
-        """False for a form of one-token scores, which is for models that cannot write."""
-        return not all(isinstance(field, Score) and field.levels for _, field in self.fields)
+        """False for a form of one-token fields, which is for models that cannot write."""
+        return any(isinstance(field, Text) or not field.levels for _, field in self.fields)
+
+    @property
+    def outline(self) -> str:
+        """The form with its fields left blank, to show to a model."""
+        return "".join(literal + field.blank for literal, field in self.fields)
 
     def pieces(self, values: Values) -> list[str]:
         """The answer, cut wherever the sampler changes from forced to chosen tokens or back."""
@@ -86,14 +132,11 @@ class Form:
         for index, (literal, field) in enumerate(self.fields):
             if not (label := _pattern(literal, r"\s*").match(answer, at)):
                 return None
-            value: str | float | None = None
             if isinstance(field, Text):
-                # Text runs to the line that starts with the next literal, so it may span lines.
-                if end := _pattern(self.fields[index + 1][0], r"^[ \t]*").search(answer, label.end()):
-                    value, at = " ".join(answer[label.end() : end.start()].split()), end.start()
-            elif number := _NUMBER.match(answer, label.end()):
-                value, at = field.read(number[1]), number.end()
-            if not value:
+                found = field.read(answer, label.end(), self.fields[index + 1][0])
+            else:
+                found = field.read(answer, label.end())  # type: ignore[assignment]
+            if not found:
                 return None
-            values[field.name] = value
+            values[field.name], at = found
         return None if answer[at:].strip() else values

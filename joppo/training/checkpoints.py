@@ -15,7 +15,7 @@ from joppo.training.stage import CHECKPOINT_FORMAT
 def save(checkpoint: dict[str, Any], path: Path) -> None:
     data = io.BytesIO()  # torch would report a full disk as a bare RuntimeError
     torch.save(checkpoint, data)
-    write_bytes(path, data.getbuffer())
+    write_bytes(path, [data.getbuffer()])
 
 
 def load(path: Path) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import pytorch_lightning as pl
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
-from joppo.progress import progress
+from joppo.terminal import progress
 from joppo.training import checkpoints
 from joppo.training.interrupts import Interrupts
 from joppo.training.ranks import Ranks

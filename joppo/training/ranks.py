@@ -38,6 +38,9 @@ class Ranks:
         """Every rank's items in one list, on every rank. It undoes `share`."""
         return [item for part in self.gather(list(items)) for item in part]
 
+    def merged(self, entries: dict[str, Value]) -> dict[str, Value]:
+        return dict(self.joined(entries.copy().items()))  # a copy, as other threads may be adding to it
+
     def from_first(self, work: Callable[[], Value]) -> Value:
         """What the first rank finds, on every rank: another node may not see a new file yet."""
         found: list[Any] = [work() if self.first else None]

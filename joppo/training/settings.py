@@ -32,16 +32,19 @@ class Schedule:
 @dataclass(frozen=True)
 class SFTSettings(Schedule):
     file: str | None
-    epochs: int  # over the file
-    warm_steps: int  # without a file
+    labels: bool  # without a file, train on the data's own labels
+    epochs: int  # over the file or the labels
+    warm_steps: int  # with neither
 
     def __post_init__(self) -> None:
         self.check("sft", 1)
+        if self.file and self.labels:
+            raise InputError("Stage 1 trains on sft.file or on sft.labels, not on both. Set one to null or false.")
         check_range("sft.epochs", self.epochs, 1, whole=True)
         check_range("sft.warm_steps", self.warm_steps, 0, whole=True)
 
     def steps(self, photos: int) -> int:
-        return self.epochs * self.steps_per_epoch(photos) if self.file else self.warm_steps
+        return self.epochs * self.steps_per_epoch(photos) if self.file or self.labels else self.warm_steps
 
 
 @dataclass(frozen=True)

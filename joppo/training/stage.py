@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
 
-from joppo.data.batches import batches
+from joppo.data.batches import batches, portions
 from joppo.data.photos import Photo
 from joppo.errors import InputError
 from joppo.policy.policy import Policy
 from joppo.policy.vision import View
+from joppo.rewards import Reward
 from joppo.training.ranks import Ranks
 from joppo.training.settings import Schedule
 
@@ -19,6 +22,20 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT_FORMAT = 1
 MOST_LOST_STEPS = 10  # in a row
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One task on one data set. All of a stage's lessons share a model, and each has a part of every batch."""
+
+    policy: Policy
+    photos: Sequence[Photo]
+    reward: Reward | None = None  # of scores
+    weight: float = 1.0
+    prefix: str = ""  # of its logged keys
+
+
+Readable = tuple[list[View], list[list[int]]]  # photos, and a seed for each
 
 
 class Stage(pl.LightningModule):
@@ -31,12 +48,12 @@ class Stage(pl.LightningModule):
     title: str
     counter: str  # the logged key that counts this stage's steps
     number: int
+    fewest = 1  # photos of each lesson in a step
     whole_rate = 0.25  # a module that trains without LoRA learns at this share of the rate
 
     def __init__(
         self,
-        policy: Policy,
-        photos: Sequence[Photo],
+        lessons: Sequence[Lesson],
         schedule: Schedule,
         steps: int,
         seed: int,
@@ -45,22 +62,27 @@ class Stage(pl.LightningModule):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.policy, self.photos, self.schedule, self.steps = policy, photos, schedule, steps
+        self.lessons, self.policy, self.schedule, self.steps = lessons, lessons[0].policy, schedule, steps
+        sizes = portions(schedule.batch_size, [lesson.weight for lesson in lessons], self.fewest)
+        self.sizes = [min(size, len(lesson.photos)) for size, lesson in zip(sizes, lessons, strict=True)]
         self.seed, self.ranks, self.max_norm = seed, ranks, max_norm
         self.lost_steps = 0
 
-    def train_dataloader(self) -> Iterator[list[View]]:
-        everyone = batches(self.photos, self.schedule.batch_size, [self.seed, self.number], self.global_step)
-        yield from self.policy.vision.stream(self.ranks.share(batch) for batch in everyone)
+    def train_dataloader(self) -> Iterator[list[Readable]]:
+        """For each lesson, this rank's readable photos, with seeds that do not depend on the number of ranks."""
+        first, seeds = self.global_step, [[self.seed, self.number, index] for index in range(len(self.lessons))]
+        drawn = (batches(one.photos, self.sizes[at], seeds[at], first) for at, one in enumerate(self.lessons))
+        own = (list(chain(*map(self.ranks.share, batch))) for batch in zip(*drawn, strict=True))
+        for step, views in enumerate(self.policy.vision.stream(own), first):
+            remaining, batch = iter(views), []
+            for size, seed in zip(self.sizes, seeds, strict=True):
+                places = self.ranks.share(range(size))
+                kept = [pair for pair in zip(islice(remaining, len(places)), places, strict=True) if not pair[0].error]
+                batch.append(([view for view, _ in kept], [[*seed, step, place] for _, place in kept]))
+            yield batch
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch
-
-    def readable(self, batch: list[View]) -> tuple[list[View], list[list[int]]]:
-        """This rank's readable photos, and for each a seed that does not depend on the number of ranks."""
-        places = self.ranks.share(range(min(self.schedule.batch_size, len(self.photos))))
-        kept = [(view, place) for view, place in zip(batch, places, strict=True) if not view.error]
-        return [view for view, _ in kept], [[self.seed, self.number, self.global_step, at] for _, at in kept]
 
     def on_train_start(self) -> None:
         self.policy.backbone.text.train()
@@ -114,11 +136,7 @@ class Stage(pl.LightningModule):
         }
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(self.weights(), skipped=self.skipped())
-
-    def skipped(self) -> dict[str, str]:
-        """Why each photo that any rank could not read was skipped."""
-        return dict(self.ranks.joined(self.policy.vision.skipped.copy().items()))
+        checkpoint.update(self.weights(), skipped=self.ranks.merged(self.policy.vision.skipped))
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         for key, now in self.policy.backbone.settings.items():

@@ -95,9 +95,9 @@ class WandbTracker(Tracker):
         self._send(lambda: self.run.log({key: value for key, value in row.items() if value is not None}))
 
     def show(self, samples: Sequence[Sample], step: int) -> None:
-        columns: list[Any] = ["image", "rated", "overall", "answer", *(["photo"] if self.photos else [])]
+        columns: list[Any] = ["image", "verdict", "label", "answer", *(["photo"] if self.photos else [])]
         rows = [
-            [one.image, one.rated, one.scores["overall"], one.answer]
+            [one.image, *one.rows[-1][1:], one.answer]
             + ([wandb.Image(one.picture(), file_type="jpg")] if self.photos else [])
             for one in samples
         ]
@@ -106,6 +106,8 @@ class WandbTracker(Tracker):
     def summarise(self, metrics: Mapping[str, Any], judge: Path) -> None:
         # In W&B's summary, `val/*` is the last validation, so the chosen one is `best/*`.
         self._log({re.sub("^val/", "best/", key): value for key, value in metrics.items()})
+        if not judge.exists():
+            return
         artifact = wandb.Artifact(f"judge-{self.run.id}", type="model")
         for file in judge.iterdir():
             artifact.add_file(str(file), policy="immutable", skip_cache=True)

@@ -1,5 +1,6 @@
 """What the policy needs from a model, and the part of it that all transformers VLMs share."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,14 +12,13 @@ import transformers
 from PIL import Image
 from torch import Tensor, nn
 
+from joppo.data.photos import Size
 from joppo.errors import InputError
 from joppo.policy.attention import IMPLEMENTATION
 from joppo.policy.hardware import Placement
 
 # Its loading reports would list, as if a fault, each layer that `small` leaves out.
 transformers.logging.set_verbosity_error()
-
-Size = tuple[int, int]  # width, height
 
 
 class Backbone(ABC):
@@ -33,7 +33,7 @@ class Backbone(ABC):
     tokenizer: Any
     end_tokens: list[int]  # the first is the one that SFT teaches
     image_token: int
-    side: int  # a photo need not be decoded with sides longer than this
+    side: int  # of the largest square photo that it takes
     trained_whole: Sequence[str] = ()  # modules that train without LoRA
 
     def fit(self, size: Size) -> Size:
@@ -56,12 +56,23 @@ class Backbone(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def prompt(self, question: str, size: Size) -> tuple[Tensor, Tensor]:
-        """Token ids [P], which end in text, and their positions [axes, P], for a fitted photo of this size."""
+    def prompt(self, question: str, *sizes: Size) -> tuple[Tensor, Tensor]:
+        """Token ids [P], which end in text, and their positions [axes, P], for fitted photos of these sizes."""
 
     @abstractmethod
-    def plain_logits(self, question: str, image: Image.Image, completion: Tensor) -> Tensor:
+    def plain_logits(self, question: str, images: Sequence[Image.Image], completion: Tensor) -> Tensor:
         """Logits [T, vocabulary] for a completion, by the model's own forward pass: the packed rows' check."""
+
+    @property
+    def weights(self) -> int:
+        """How many it has. In 4 bits, two share an element."""
+        return sum(value.numel() * (1 + (value.dtype == torch.uint8)) for value in self.model.parameters())
+
+    def fingerprint(self) -> str:
+        """Tells base models of one shape apart, in any precision."""
+        rows = self.text.embed_tokens.weight
+        sample = torch.cat([rows[:: max(1, len(rows) // 64)].flatten(), self.text.norm.weight]).detach().bfloat16()
+        return hashlib.sha256(sample.view(torch.int16).cpu().numpy().tobytes()).hexdigest()[:16]
 
     def cast_tower(self) -> None:
         # Parameters only: `to` would also round the rotary frequencies.
@@ -132,20 +143,22 @@ class Pretrained(Backbone):
         self.prompt = lru_cache(1024)(self.prompt)  # type: ignore[method-assign]
         self.cast_tower()
 
-    def inputs(self, question: str, image: Image.Image) -> Any:
-        content = [{"type": "image"}, {"type": "text", "text": question}]
+    def inputs(self, question: str, images: Sequence[Image.Image]) -> Any:
+        for token in self.tokenizer.added_tokens_decoder.values():  # a question is text, whatever it holds
+            question = question.replace(token.content, " ".join(token.content)) if token.special else question
+        content = [*({"type": "image"} for _ in images), {"type": "text", "text": question}]
         chat = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        return self.processor(text=[chat], images=[image], do_resize=False, return_tensors="pt")
+        return self.processor(text=[chat], images=[list(images)], do_resize=False, return_tensors="pt")
 
-    def prompt(self, question: str, size: Size) -> tuple[Tensor, Tensor]:
-        inputs = self.inputs(question, Image.new("RGB", size))
+    def prompt(self, question: str, *sizes: Size) -> tuple[Tensor, Tensor]:
+        inputs = self.inputs(question, [Image.new("RGB", size) for size in sizes])
         return inputs["input_ids"][0], self.positions(inputs)
 
     def positions(self, inputs: Any) -> Tensor:
         return torch.arange(inputs["input_ids"].shape[1])[None]
 
-    def plain_logits(self, question: str, image: Image.Image, completion: Tensor) -> Tensor:
-        inputs = self.inputs(question, image)
+    def plain_logits(self, question: str, images: Sequence[Image.Image], completion: Tensor) -> Tensor:
+        inputs = self.inputs(question, images)
         rest = completion[None, :-1].cpu()
         tails = {
             "input_ids": rest,

@@ -8,8 +8,9 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from joppo.data.photos import Size
 from joppo.errors import check_range
-from joppo.policy.backbones.base import Pretrained, Size
+from joppo.policy.backbones.base import Pretrained
 from joppo.policy.hardware import Placement
 
 
@@ -26,6 +27,9 @@ class Qwen(Pretrained):
         vision = model.config.vision_config
         self.cell = vision.patch_size * vision.spatial_merge_size  # pixels along one token's side
         self.side = math.isqrt(self.settings["max_pixels"])
+        # joppo fits photos itself. This makes an exported processor do the same.
+        processor.image_processor.size.shortest_edge = self.cell**2
+        processor.image_processor.size.longest_edge = self.settings["max_pixels"]
         # The kernel covers a whole patch, so this Conv3d is a matrix product, and some GPU builds run it slowly.
         patches, conv = model.model.visual.patch_embed, model.model.visual.patch_embed.proj
         patches.forward = lambda x: nn.functional.linear(x.to(conv.weight.dtype), conv.weight.flatten(1), conv.bias)

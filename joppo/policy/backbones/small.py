@@ -11,9 +11,10 @@ import transformers
 from PIL import Image
 from torch import Tensor, nn
 
+from joppo.data.photos import Size
 from joppo.errors import check_range
 from joppo.policy.attention import IMPLEMENTATION
-from joppo.policy.backbones.base import Backbone, Size, pin
+from joppo.policy.backbones.base import Backbone, pin
 from joppo.policy.hardware import Placement
 
 DEPTHS = (4, 6, 8, 10, 12)  # each gives one token, the mean of its patches; the tower's pooler gives one more
@@ -93,12 +94,13 @@ class Small(Backbone):
         self.model["projection"].mean.copy_(mean)
         self.model["projection"].spread.copy_(spread.clamp(min=1e-3))
 
-    def prompt(self, question: str, size: Size) -> tuple[Tensor, Tensor]:
-        ids = torch.tensor([self.image_token] * TOKENS + self.tokenizer.encode(question, add_special_tokens=False))
+    def prompt(self, question: str, *sizes: Size) -> tuple[Tensor, Tensor]:
+        words = self.tokenizer.encode(question, add_special_tokens=False, split_special_tokens=True)
+        ids = torch.tensor([self.image_token] * TOKENS * len(sizes) + words)
         return ids, torch.arange(len(ids))[None]
 
-    def plain_logits(self, question: str, image: Image.Image, completion: Tensor) -> Tensor:
-        words = torch.cat([self.prompt(question, image.size)[0][TOKENS:], completion[:-1].cpu()])
-        photo = self.project(self.encode([image])[0])[:, 0].to(self.placement.dtype)
+    def plain_logits(self, question: str, images: Sequence[Image.Image], completion: Tensor) -> Tensor:
+        words = torch.cat([self.prompt(question)[0], completion[:-1].cpu()])
+        photo = self.project(torch.cat(self.encode(images)))[:, 0].to(self.placement.dtype)
         embeds = torch.cat([photo, self.text.embed_tokens(words.to(photo.device))])
         return self.model["language"](inputs_embeds=embeds[None], use_cache=False).logits[0, -len(completion) :]

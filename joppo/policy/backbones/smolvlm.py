@@ -23,6 +23,9 @@ class SmolVLM(Pretrained):
         self.processor.image_seq_len = (side // cell) ** 2
         self.processor.image_processor.do_image_splitting = False
         self.processor.image_processor.max_image_size = {"longest_edge": side}
+        # joppo fits photos itself. These make an exported processor do the same, in one resize.
+        self.processor.image_processor.do_resize = False
+        self.processor.image_processor.resample = Image.Resampling.BICUBIC
 
     def encode(self, images: Sequence[Image.Image]) -> list[Tensor]:
         inputs = self.processor.image_processor([list(images)], do_resize=False, return_tensors="pt")

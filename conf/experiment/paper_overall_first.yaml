@@ -1,0 +1,6 @@
+# @package _global_
+# The paper's ablation in which the overall score comes before the attributes.
+defaults:
+  - paper
+task: {overall_first: true}
+mix: {para: {task: {overall_first: true}}}

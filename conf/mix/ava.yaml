@@ -1,0 +1,6 @@
+# @package mix.ava
+defaults:
+  - /task@task: scoring
+  - /data@data: ava
+  - common@_here_
+weight: 0

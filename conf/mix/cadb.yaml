@@ -1,0 +1,5 @@
+# @package mix.cadb
+defaults:
+  - /task@task: composition
+  - /data@data: cadb
+  - common@_here_

@@ -1,0 +1,5 @@
+# @package mix.mmperspective
+defaults:
+  - /task@task: multiple_choice
+  - /data@data: mmperspective
+  - common@_here_

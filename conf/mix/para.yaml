@@ -1,0 +1,6 @@
+# @package mix.para
+defaults:
+  - /task@task: scoring
+  - /data@data: para
+  - common@_here_
+weight: 0

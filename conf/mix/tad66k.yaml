@@ -1,0 +1,6 @@
+# @package mix.tad66k
+defaults:
+  - /task@task: scoring
+  - /data@data: tad66k
+  - common@_here_
+weight: 0

@@ -1,0 +1,2 @@
+defaults: [scoring]
+_target_: joppo.tasks.composition.Composition

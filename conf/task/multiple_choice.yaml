@@ -1,0 +1,2 @@
+defaults: [common]
+_target_: joppo.tasks.multiple_choice.MultipleChoice

@@ -1,0 +1,104 @@
+"""A run's tasks, each with its data, and keeping held-out photos out of everything that it learns from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from joppo.data.photos import Photo
+from joppo.data.splits import Splits, check_usable
+from joppo.errors import InputError
+from joppo.tasks.task import Task
+
+if TYPE_CHECKING:
+    from joppo.data.looks import Look
+    from joppo.rewards import Reward
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str  # empty for the main task
+    task: Task
+    splits: Splits
+    weight: float  # its share of a batch, relative to the others'; at 0 it is only tested
+    reward: "Reward | None" = None
+    answers: Sequence[Photo] = ()  # its lines of stage 1's file
+
+    @property
+    def prefix(self) -> str:
+        """Of its metrics."""
+        return f"{self.name}/" if self.name else ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.task.kind.replace('_', ' ').capitalize()} on {self.splits.name}"
+
+    @property
+    def used(self) -> dict[str, list[Photo]]:
+        splits = {"test": self.splits.test, "val": self.splits.val, "train": self.splits.train}
+        return splits if self.weight else {"test": self.splits.test}
+
+    def check(self) -> None:
+        for split, photos in self.used.items():
+            check_usable(self.splits.name, split, photos)
+            if not self.task.examples(photos):
+                raise InputError(
+                    f"The task {self.task.kind} needs {self.task.needs}, and the {split} split of {self.splits.name} "
+                    "has none. Choose another task or data set."
+                )
+
+
+def files_of(photos: Iterable[Photo]) -> list[Path]:
+    """The files that stand for photos when copies are sought. A synthetic photo counts as its source."""
+    return [one.source or one.path for photo in photos for one in photo.shown]
+
+
+def every_file(parts: Sequence[Part]) -> list[Path]:
+    return files_of(photo for part in parts for photos in (*part.used.values(), part.answers) for photo in photos)
+
+
+def without_twins(parts: Sequence[Part], looks: Mapping[Path, "Look"], seen: Sequence[int] = ()) -> list[Part]:
+    """Leave out of each split the copies, by content, of any part's photos that must be kept from it.
+
+    Tests stay whole, unless the run starts from a judge that has `seen` some of their photos.
+    """
+    from joppo.data.looks import Copies
+
+    def described(*splits: str) -> dict[int, str]:
+        return {
+            looks[photo.path].digest: f"a copy of {photo.name} in the {split} split of {part.splits.name}"
+            for split in splits
+            for part in parts
+            for photo in part.used.get(split, [])
+            if photo.path in looks
+        }
+
+    learned = dict.fromkeys(seen, "the judge was trained on it")
+    held_out = Copies(described("val", "test"))
+    banned = {
+        "test": Copies(learned),
+        "val": Copies(learned | described("test")),
+        "train": held_out,
+        "stage 1": held_out,
+    }
+    found = []
+    for part in parts:
+        kept: dict[str, list[Photo]] = {}
+        twins = list(part.splits.twins)
+        for split, photos in {**part.used, "stage 1": part.answers}.items():
+            kept[split] = []
+            for photo in photos:
+                reasons = (banned[split].find(looks[path].digest) for path in files_of([photo]) if path in looks)
+                if reason := next(filter(None, reasons), None):
+                    twins.append((photo.name, f"{split} of {part.splits.name}: {reason}"))
+                else:
+                    kept[split].append(photo)
+        answers = kept.pop("stage 1")
+        found.append(replace(part, splits=replace(part.splits, twins=twins, **kept), answers=answers))  # type: ignore[arg-type]
+        try:
+            found[-1].check()
+        except InputError as error:
+            raise InputError(f"{len(twins):,} copies were left out, such as {': '.join(twins[0])}. {error}") from None
+    if any(part.answers for part in parts) and not any(part.answers for part in found):
+        raise InputError("Every photo in sft.file is a validation or test photo. Give stage 1 other photos.")
+    return found

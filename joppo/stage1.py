@@ -1,0 +1,61 @@
+"""`joppo synthesize` and `joppo teach`: a run's settings, turned into the data of its first stage."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.errors import HydraException
+from omegaconf.errors import OmegaConfBaseException
+
+from joppo import compose
+from joppo.data.looks import looks
+from joppo.data.photos import Photo
+from joppo.errors import InputError
+from joppo.parts import Part, every_file, without_twins
+from joppo.plan import PARTS, STAGE1_DATA, Node, build, check_keys, checked, looks_cache, read_parts
+from joppo.tasks.task import Task
+from joppo.teaching.teacher import teach as write_answers
+
+
+def _settings(overrides: Sequence[str]) -> Node:
+    try:
+        config = compose.plain(compose.composed(overrides))
+    except (HydraException, OmegaConfBaseException) as error:
+        raise compose.explain(error, overrides) from error
+    check_keys("", config, (*PARTS, *STAGE1_DATA))
+    return config
+
+
+def _trained(config: Node) -> list[Part]:
+    """The parts as the run will have them, so that nothing is made from a held-out photo or a copy of one."""
+    parts = read_parts(config)
+    return [part for part in without_twins(parts, looks(every_file(parts), looks_cache(config))) if part.weight]
+
+
+def synthesize(overrides: Sequence[str]) -> tuple[Path, Counter[str]]:
+    config = _settings(overrides)
+    synthesis = checked(config, "synthesis")
+    index, classes = synthesis.index, [part for part in _trained(config) if part.task.kind == "classify"]
+    if not classes:
+        raise InputError("No task here has classes to fill. Add task=classify data=picd, or +experiment=paper.")
+    return index, synthesis.run(classes[0].task, classes[0].splits.train)
+
+
+def teach(overrides: Sequence[str]) -> tuple[Path, Counter[str]]:
+    config = _settings(overrides)
+    if not config["sft"]["file"]:
+        raise InputError("Name the file to write, as in sft.file=answers.jsonl.")
+    if config["task"]["style"] != "reasoned":
+        raise InputError("A teacher writes reasons: set task.style=reasoned. Its file serves the other styles too.")
+    node = config["teacher"]
+    if "backbone" in node:
+        check_keys("teacher.backbone.", node["backbone"])
+        node["backbone"]["_partial_"] = True
+    check_keys("teacher.", node)
+    teacher, synthesis = build(node), checked(config, "synthesis")
+    lessons: dict[Task, list[Photo]] = {}
+    for part in _trained(config):
+        made = synthesis.made(part.splits.train) if part.task.kind == "classify" else []
+        lessons[part.task] = part.task.examples([*part.splits.train, *made])
+    file = Path(config["sft"]["file"]).expanduser()
+    return file, write_answers(teacher, lessons, file)

@@ -1,0 +1,77 @@
+"""A teacher behind an OpenAI-compatible server. The client itself retries rate limits and server errors."""
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import openai
+
+from joppo.data.photos import Photo, Unreadable, open_photo, within
+from joppo.errors import InputError, check_range
+from joppo.tasks.task import Task
+from joppo.teaching.teacher import Done, Reply, Teacher
+
+MOST_FAILURES = 20  # in a row
+
+
+class Endpoint(Teacher):
+    def __init__(
+        self,
+        url: str | None,
+        model: str | None,
+        workers: int,
+        retries: int,
+        timeout: float,
+        max_tokens: int,
+        temperature: float,
+        side: int,
+    ) -> None:
+        if not (str(url).startswith(("http://", "https://")) and model):
+            raise InputError("Set teacher.url, as in http://localhost:8000/v1, and teacher.model.")
+        for name, value in {"workers": workers, "max_tokens": max_tokens, "side": side}.items():
+            check_range(f"teacher.{name}", value, 1, whole=True)
+        check_range("teacher.retries", retries, 0, whole=True)
+        check_range("teacher.timeout", timeout, 0, above=True)
+        key = os.environ.get("OPENAI_API_KEY") or "none"  # the client insists on one
+        self.client = openai.OpenAI(base_url=url, api_key=key, max_retries=retries, timeout=timeout)
+        self.name, self.workers, self.side, self.failures = str(model), workers, side, 0
+        self.options: dict[str, Any] = {"max_completion_tokens": max_tokens, "temperature": temperature}
+
+    def answer(self, task: Task, photos: Sequence[Photo], done: Done) -> None:
+        # Each thread records its own reply, so one that is on its way when Ctrl-C comes is kept too.
+        with ThreadPoolExecutor(self.workers) as pool:
+            for _ in pool.map(lambda index: done(index, self._reply(photos[index])), range(len(photos))):
+                pass
+
+    def _reply(self, photo: Photo) -> Reply:
+        try:
+            content = [*map(self._picture, photo.shown), {"type": "text", "text": photo.prompt}]
+            messages: Any = [{"role": "user", "content": content}]
+            choice = self.client.chat.completions.create(model=self.name, messages=messages, **self.options).choices[0]
+            self.failures = 0
+            return Reply(str(choice.message.content or ""), cut=choice.finish_reason == "length")
+        except Unreadable as error:
+            return Reply(error=str(error))
+        except (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError) as error:
+            # Only the status is shown: some servers quote the key in their message.
+            raise InputError(
+                f"The server answered {error.status_code}. Check teacher.url, teacher.model and $OPENAI_API_KEY."
+            ) from None
+        except (openai.APIError, ValueError, TypeError, AttributeError, IndexError) as error:
+            reason = type(error).__name__ if isinstance(error, openai.APIError) else "not a chat completion"
+            self.failures += 1
+            if self.failures >= MOST_FAILURES:
+                raise InputError(
+                    f"{MOST_FAILURES} requests in a row failed ({reason}). The same command goes on from here."
+                ) from None
+            return Reply(error=reason)
+
+    def _picture(self, photo: Photo) -> dict[str, Any]:
+        image, data = open_photo(photo.path, within(self.side)), io.BytesIO()
+        image.info.clear()
+        image.save(data, "JPEG", quality=90)  # with none of the file's metadata
+        url = f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
+        return {"type": "image_url", "image_url": {"url": url}}
