@@ -51,6 +51,8 @@ rl:
   temperature: 1.0
   clip: 0.2
   kl: 0.04 # 0 also skips the reference's forward pass
+  entropy: 0 # the weight of a bonus for it, with `summed`
+  summed: false # true sums the reward over each score's values; it needs task.style=levels
   free: false # true lets the model write anything, as the paper does
   format_reward: 1.0 # for an answer that parses, which all do unless `free`
 

@@ -22,6 +22,7 @@ from joppo.evaluation.metrics import Metrics
 from joppo.evaluation.report import write_run_report
 from joppo.evaluation.results import Results
 from joppo.evaluation.scores import Scores
+from joppo.evaluation.specificity import Specificity
 from joppo.evaluation.summary import figure
 from joppo.files import write_bytes, write_json
 from joppo.judge import load_adapter, save_judge
@@ -37,10 +38,12 @@ from joppo.training.ranks import Ranks
 from joppo.training.rl import RL
 from joppo.training.sft import SFT, Supervised, WarmStart
 from joppo.training.stage import Lesson, Stage
+from joppo.training.summed import Summed
 from joppo.training.tracker import Tracker, WandbTracker
 
 log = logging.getLogger(__name__)
 
+RESULTS: dict[str, Any] = {"srcc": Scores, "accuracy": Choices, "specificity": Specificity}  # by a task's headline
 SAMPLE = 512  # training photos that the warm start, and a backbone's calibration, look at
 
 
@@ -95,7 +98,7 @@ class Job:
             part.name: self.policy.for_task(part.task) if part.name else self.policy for part in self.parts
         }
         for part in self.parts:
-            asked = [photo for photos in part.used.values() for photo in part.task.examples(photos)]
+            asked = [photo for split in part.used for photo in part.examples(split)]
             self.policies[part.name].check_length([*asked, *part.answers])
         self.common = plan.config["seed"], ranks, plan.trainer.gradient_clip_val
 
@@ -113,9 +116,9 @@ class Job:
         if folder.stage1.exists():
             log.info("Resuming the run in %s", folder.path)
         self.stage1(folder.stage1 if shared is None or folder.stage1.exists() else shared / f"{plan.stage1_key}.ckpt")
-        lessons = [self.lesson(part, part.task.examples(part.splits.train), part.weight) for part in self.trained]
+        lessons = [self.lesson(part, part.examples("train"), part.weight) for part in self.trained]
         steps = plan.trainer.steps(plan.rl.steps_per_epoch(sum(len(lesson.photos) for lesson in lessons)))
-        self.rl = RL(lessons, plan.rl, steps, *self.common)
+        self.rl = (Summed if plan.rl.summed else RL)(lessons, plan.rl, steps, *self.common)
         before = self.before()
         self.fit(self.rl, folder.last, validate=self.validate, validate_every=plan.trainer.val_check_interval)
         best = self.ranks.from_first(lambda: checkpoints.load(folder.best))
@@ -132,9 +135,7 @@ class Job:
             lessons = [self.lesson(part, part.answers, len(part.answers)) for part in self.parts if part.answers]
         else:
             most = None if settings.labels else SAMPLE
-            lessons = [
-                self.lesson(part, part.task.examples(part.splits.train[:most]), part.weight) for part in self.trained
-            ]
+            lessons = [self.lesson(part, part.examples("train")[:most], part.weight) for part in self.trained]
         kind = SFT if settings.file else Supervised if settings.labels else WarmStart
         steps = 0 if plan.judge and kind is WarmStart else settings.steps(sum(len(lesson.photos) for lesson in lessons))
         with ExitStack() as held:
@@ -189,13 +190,13 @@ class Job:
             checkpoints.save(self.rl.weights() | {"global_step": step, "metrics": metrics}, path)
 
     def score(self, part: Part, split: str, title: str) -> Results:
-        policy, photos, scale = self.policies[part.name], part.task.examples(part.used[split]), part.splits.scale
+        policy, photos, scale = self.policies[part.name], part.examples(split), part.splits.scale
         own, verdicts = self.ranks.share(photos), []
         with self.bar(f"{title} ({part.splits.name})", len(own)) as bar:
             for verdict in policy.score(own):
                 verdicts.append(verdict.on(scale))
                 bar.update()
-        return (Scores if part.task.names else Choices)(part.task, photos, self.ranks.joined(verdicts), scale)
+        return RESULTS[part.task.headline](part.task, photos, self.ranks.joined(verdicts), scale)
 
     def bar(self, title: str, photos: int) -> tqdm:
         return progress(title, photos, "photo", self.shown)
@@ -208,7 +209,10 @@ class Job:
             test.write(folder.sheet("predictions", part.name), folder.sheet("test_labels", part.name))
             about = {"title": part.title, "prefix": part.prefix, "headline": part.task.headline}
             about |= {"synthetic": part.splits.synthetic, "trained": len(part.used.get("train", []))}  # type: ignore[dict-item]
-            names = {"attributes": part.task.attributes, "topics": sorted({one.topic for one in part.splits.test})}
+            names = {
+                "attributes": part.task.attributes,
+                "topics": sorted({one.topic or one.edit for one in part.examples("test")}),
+            }
             sections.append(about | names | test.study(self.looks))
         write_json(folder.samples, {"parts": sections, "skipped": list(skipped.items()), "twins": twins})
         if self.trained:

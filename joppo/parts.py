@@ -31,17 +31,20 @@ class Part:
 
     @property
     def title(self) -> str:
-        return f"{self.task.kind.replace('_', ' ').capitalize()} on {self.splits.name}"
+        return f"{self.task.title} on {self.splits.name}"
 
     @property
     def used(self) -> dict[str, list[Photo]]:
         splits = {"test": self.splits.test, "val": self.splits.val, "train": self.splits.train}
         return splits if self.weight else {"test": self.splits.test}
 
+    def examples(self, split: str) -> list[Photo]:
+        return self.task.examples(self.used[split], split)
+
     def check(self) -> None:
         for split, photos in self.used.items():
             check_usable(self.splits.name, split, photos)
-            if not self.task.examples(photos):
+            if not self.examples(split):
                 raise InputError(
                     f"The task {self.task.kind} needs {self.task.needs}, and the {split} split of {self.splits.name} "
                     "has none. Choose another task or data set."

@@ -47,6 +47,8 @@ def build(node: Node, **more: Any) -> Any:
 def check_keys(name: str, node: Node, known: Collection[str] | None = None) -> None:
     """Refuse keys that are not `known` or, by default, arguments of the node's `_target_`."""
     arguments = {} if known else dict(inspect.signature(get_object(node["_target_"])).parameters)
+    if any(one.kind is one.VAR_KEYWORD for one in arguments.values()):  # it passes the rest to its base class
+        arguments |= inspect.signature(get_object(node["_target_"]).__base__).parameters
     known = known or ["_target_", *arguments]
     for key, value in node.items():
         if key in arguments and arguments[key].annotation is bool and not isinstance(value, bool):
@@ -95,6 +97,8 @@ class Plan:
         check_range("rl.batch_size, for this many tasks,", rl.batch_size, 2 * len(trained), whole=True)
         if rl.free and not all(part.task.form.writable for part in trained):
             raise InputError("rl.free=true needs a model that writes, with task.style=reasoned or scores.")
+        if rl.summed and any(part.task.form.writable for part in trained):
+            raise InputError("rl.summed=true needs task.style=levels. Set it to false, with rl.entropy=0.")
         if sft.file:
             parts = _with_answers(parts, Path(sft.file).expanduser())
         labels["data"] = fingerprint(*(photos for part in parts for photos in part.used.values()))

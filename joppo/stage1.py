@@ -56,6 +56,6 @@ def teach(overrides: Sequence[str]) -> tuple[Path, Counter[str]]:
     lessons: dict[Task, list[Photo]] = {}
     for part in _trained(config):
         made = synthesis.made(part.splits.train) if part.task.kind == "classify" else []
-        lessons[part.task] = part.task.examples([*part.splits.train, *made])
+        lessons[part.task] = [photo for photo in (*part.examples("train"), *made) if not photo.edit]
     file = Path(config["sft"]["file"]).expanduser()
     return file, write_answers(teacher, lessons, file)

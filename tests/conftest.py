@@ -1,7 +1,10 @@
 import os
+import shutil
 
 import pytest
 from helpers import make_policy, train
+from playwright.sync_api import sync_playwright
+from stand_ins import write_sets
 
 from joppo.data import scenes
 from joppo.tasks.scoring import ATTRIBUTES
@@ -12,7 +15,7 @@ def private_environment(tmp_path_factory):
     """No test reaches the user's cache, W&B account or Slurm job."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("WANDB_", "SLURM_"))]:
+        for name in [name for name in os.environ if name.startswith(("WANDB_", "SLURM_", "OPENAI_"))]:
             patch.delenv(name)
         for name in ("JOPPO_CACHE", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "NETRC"):
             patch.setenv(name, str(home / name.lower()))
@@ -33,3 +36,33 @@ def policy():
 def smoke(private_environment, tmp_path_factory):
     """One finished run of `+experiment=smoke`."""
     return train(tmp_path_factory.mktemp("smoke"))
+
+
+@pytest.fixture(scope="session")
+def stand_ins(tmp_path_factory):
+    """A small folder in the layout of each real data set. Tests that change it take a copy."""
+    root = tmp_path_factory.mktemp("stand_ins")
+    write_sets(root)
+    return root
+
+
+@pytest.fixture(scope="module")
+def show():
+    """Opens a page in headless Chromium, at a phone's size unless told otherwise, and checks what all pages promise."""
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+
+        def show(path, width=390):
+            page, asked, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
+            page.on("request", lambda request: asked.append(request.url))
+            page.on("pageerror", lambda error: errors.append(error))
+            page.goto(path.as_uri())
+            assert [url for url in asked if not url.startswith("data:")] == [path.as_uri()] and not errors
+            assert page.evaluate("Promise.all([...document.images].map(image => image.decode())).then(() => true)")
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+            assert page.locator("#injected").count() == 0
+            return page
+
+        yield show

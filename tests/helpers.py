@@ -1,5 +1,6 @@
 """Real parts at small sizes."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import torch
 from PIL import Image
 
 from joppo import compose
+from joppo.cli import main
 from joppo.data.photos import Photo
 from joppo.evaluation.folder import RunFolder
 from joppo.policy.adapter import Adapter
@@ -20,16 +22,19 @@ from joppo.policy.backbones.tiny import Tiny
 from joppo.policy.hardware import Placement
 from joppo.policy.policy import Chunking, Policy
 from joppo.policy.vision import View
+from joppo.rewards import JointReward
 from joppo.run import run
 from joppo.tasks.scoring import Scoring
 from joppo.training import checkpoints
 from joppo.training.fit import make_trainer
 from joppo.training.ranks import Ranks
 from joppo.training.settings import RLSettings
+from joppo.training.stage import Lesson
 
 ROOT = Path(__file__).parents[1]
 RUN = [sys.executable, "-m", "joppo.run"]
 QUICK = ["task.style=levels", "logger.mode=disabled"]
+MARKUP = '=<img src="missing.png" id="injected">$\\x$'
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
 
@@ -45,7 +50,7 @@ def make_policy(backbone=None, task=None, chunking=None, cache=None, trained=Tru
 
 
 def picture(size, seed=0):
-    blocks = np.random.default_rng(seed).integers(256, size=(6, 6, 3), dtype=np.uint8)
+    blocks = np.random.default_rng(seed).integers(256, size=(12, 12, 3), dtype=np.uint8)
     return Image.fromarray(blocks).resize(size, Image.Resampling.BICUBIC)
 
 
@@ -68,6 +73,10 @@ def rl_settings(**changes):
     return RLSettings(**usual | {"free": False, "format_reward": 1.0} | changes)
 
 
+def lessons(policy, photos, reward=None):
+    return [Lesson(policy, photos, reward or JointReward())]
+
+
 def fit(stage, ranks=None):
     """Run a stage in Lightning. Returns each step's logs, and the gradient that its optimizer was given."""
 
@@ -88,12 +97,32 @@ def train(path, *overrides):
     """`+experiment=smoke` in this process, which saves the seconds that imports take."""
     path.mkdir(parents=True, exist_ok=True)
     folder = RunFolder(path)
-    run(compose.composed(["+experiment=smoke", *overrides]), folder)
+    run(compose.composed(["+experiment=smoke", *overrides]), folder, overrides=overrides)
     return folder
 
 
 def command(*arguments, **options):
     return subprocess.run([*RUN, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+
+
+def run_as(path, *overrides):
+    path.mkdir(parents=True, exist_ok=True)
+    run(compose.composed([*overrides, "logger.mode=disabled"]), RunFolder(path), overrides=overrides)
+    return RunFolder(path)
+
+
+def cli(*arguments):
+    """`joppo` in this process. Returns its exit status, or its message."""
+    try:
+        main(list(map(str, arguments)))
+    except SystemExit as stop:
+        return stop.code
+    return 0
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def metrics_of(folder):

@@ -5,14 +5,17 @@ from itertools import islice
 import numpy as np
 import pytest
 from helpers import make_policy, picture, rated_table
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageFilter
 
 from joppo.data import para, scenes, table
 from joppo.data.answers import read_answers
-from joppo.data.batches import batches
-from joppo.data.photos import Photo, locate, open_photo
+from joppo.data.batches import batches, portions
+from joppo.data.edits import EDITS, edited
+from joppo.data.looks import looks
+from joppo.data.photos import Photo, locate, open_photo, within
 from joppo.data.splits import fingerprint
 from joppo.errors import InputError
+from joppo.parts import Part, every_file, without_twins
 from joppo.policy.backbones.tiny import Tiny
 from joppo.policy.cache import TensorCache
 from joppo.policy.hardware import Placement
@@ -28,7 +31,9 @@ def read(root, edit=None, encoding="utf-8", **options):
     labels = root / "labels.csv"
     if edit:
         labels.write_bytes(edit(labels.read_text()).encode(encoding))
-    return table.read(str(root), ATTRIBUTES, **options)
+    splits = table.read(str(root), ATTRIBUTES, **options)
+    Part("", Scoring(), splits, 1).check()
+    return splits
 
 
 def contents(splits):
@@ -67,7 +72,7 @@ def test_a_table_reads_the_same_however_it_was_saved(root, way):
         (lambda text: text.replace("5.00", "good"), "line 41.*not a number"),
         (lambda text: text.replace("5.00", "4,5"), "line 41 has more cells"),
         (lambda text: text + "000.jpg,3\n", "twice, with different ratings"),
-        (lambda text: text.replace(".jpg", ".png"), "None of the .* photos was found"),
+        (lambda text: text.replace(".jpg", ".png"), "None of the .* photos of table was found"),
     ],
 )
 def test_a_bad_table_is_refused_by_its_cause(root, edit, message):
@@ -97,9 +102,12 @@ def test_p33_splits_share_no_name_and_no_file(root):
         )
 
     (root / "020.jpg").write_bytes((root / "000.jpg").read_bytes())
-    found = read(root, with_splits)
-    assert [photo.name for photo in found.test] == [f"{i:03}.jpg" for i in range(8)] and found.twins == ["020.jpg"]
-    assert len(found.train) + len(found.val) == 31
+    Image.open(root / "001.jpg").resize((50, 50)).save(root / "021.jpg", quality=70)
+    parts = [Part("", Scoring(), read(root, with_splits), 1)]
+    found = without_twins(parts, looks(every_file(parts), None))[0].splits
+    assert [photo.name for photo in found.test] == [f"{i:03}.jpg" for i in range(8)]
+    assert sorted(dict(found.twins)) == ["020.jpg", "021.jpg"] and "001.jpg in the test" in dict(found.twins)["021.jpg"]
+    assert len(found.train) + len(found.val) == 30
     assert found.test[0].attributes == {"color": 2} and not any(photo.attributes for photo in found.train)
     with pytest.raises(InputError, match="000.jpg is listed in both test and train"):
         read(root, lambda text: text + "\n000.jpg,1,train,2")
@@ -136,11 +144,11 @@ def test_stage_1_answers_are_read_or_refused_by_line(root):
     task, file = Scoring(["color"], "scores"), root / "answers.jsonl"
     good = json.dumps({"Image": "000.jpg", "answer": "Scores:\nColor: 2.5; Overall: 4"})
     file.write_text(f"\ufeff{good}\r\n\r\n")
-    assert read_answers(file, task.read_target)[0].answer == {"color": 2.5, "overall": 4}
+    assert read_answers(file, {"scoring": task.read_target})["scoring"][0].answer == {"color": 2.5, "overall": 4}
     for bad in ("{", "[]", good.replace("2.5", "7")):
         file.write_text(f"{good}\n{bad}")
         with pytest.raises(InputError, match="line 2"):
-            read_answers(file, task.read_target)
+            read_answers(file, {"scoring": task.read_target})
 
 
 def test_a_fingerprint_follows_the_labels_and_not_the_folder(tmp_path):
@@ -163,21 +171,21 @@ def encoded(image, kind, **options):
 def test_p31_exif_rotation_is_applied():
     exif = Image.Exif()
     exif[0x0112] = 6
-    assert open_photo(encoded(picture((60, 40)), "JPEG", exif=exif), 224).size == (40, 60)
+    assert open_photo(encoded(picture((60, 40)), "JPEG", exif=exif), within(224)).size == (40, 60)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
 def test_each_format_gives_the_same_picture(kind):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     options = {} if kind == "TIFF" else {"quality": 95}
-    found = open_photo(encoded(picture((128, 96)), kind, icc_profile=profile, **options), 224)
-    assert np.abs(np.asarray(found, float) - np.asarray(picture((128, 96)))).mean() < 4
+    found = open_photo(encoded(picture((256, 192)), kind, icc_profile=profile, **options), within(256))
+    assert np.abs(np.asarray(found, float) - np.asarray(picture((256, 192)))).mean() < 4
 
 
 def test_16_bit_grey_and_transparency_look_as_in_a_viewer():
     deep = Image.fromarray(np.full((4, 4), 0x8000, np.uint16))
-    assert open_photo(encoded(deep, "PNG"), 8).getpixel((0, 0)) == (128, 128, 128)
-    assert open_photo(encoded(Image.new("RGBA", (4, 4)), "PNG"), 8).getpixel((0, 0)) == (255, 255, 255)
+    assert open_photo(encoded(deep, "PNG"), within(8)).getpixel((0, 0)) == (128, 128, 128)
+    assert open_photo(encoded(Image.new("RGBA", (4, 4)), "PNG"), within(8)).getpixel((0, 0)) == (255, 255, 255)
 
 
 def test_p29_p32_any_size_is_fitted_under_the_pixel_cap(tmp_path):
@@ -208,3 +216,28 @@ def test_the_cache_follows_content_survives_damage_and_keeps_to_its_size(root, m
     for path in root.glob("*.jpg"):
         features(Photo("b", path))
     assert 0 < sum(entry.stat().st_size for entry in (root / "cache").rglob("*.safetensors")) <= 20_000
+
+
+def test_a_look_is_kept_until_its_file_changes(root, monkeypatch):
+    paths = sorted(root.glob("*.jpg"))[:3]
+    first = looks(paths, root / "cache")
+    picture((64, 48), 99).filter(ImageFilter.GaussianBlur(3)).save(paths[0])
+    opened = []
+    monkeypatch.setattr("joppo.data.looks.open_photo", lambda *given: opened.append(given[0]) or open_photo(*given))
+    again = looks([*paths, root / "gone.jpg", root / "labels.csv"], root / "cache")
+    assert (
+        opened[0] == paths[0] and paths[1] not in opened and list(map(again.get, paths[1:])) == list(first.values())[1:]
+    )
+    assert len(again) == 3 and again[paths[0]].sharpness < first[paths[0]].sharpness
+
+
+def test_a_batch_is_divided_by_the_weights_and_leaves_no_task_out():
+    assert portions(512, [1, 4.5, 0.2], 2) == [90, 404, 18] and portions(8, [1, 100, 1], 2) == [2, 4, 2]
+
+
+@pytest.mark.parametrize("kind", EDITS)
+def test_an_edit_changes_the_photo_in_the_same_way_each_time(kind):
+    photo = picture((12, 12)).resize((300, 200), Image.Resampling.NEAREST)
+    found = edited(photo, kind)
+    assert (found.size, found.mode) == ((300, 200), "RGB") and found == edited(photo.copy(), kind)
+    assert np.abs(np.asarray(found, float) - np.asarray(photo)).mean() > 2

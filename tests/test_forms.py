@@ -3,6 +3,8 @@ import random
 import numpy as np
 import pytest
 
+from joppo.data.photos import Photo
+from joppo.tasks.classify import Classify
 from joppo.tasks.scoring import Scoring
 
 SCORES = "Scores:\nComposition: 3.1; Color: 2.0; Depth of Field: 4.5; Lighting: 1.0; Content: 5.0; Overall: {}"
@@ -50,5 +52,39 @@ def test_parsing_undoes_rendering_and_never_raises(style):
 
 def test_warm_start_scores_give_each_attribute_a_slope():
     rng = np.random.default_rng(0)
-    rows = np.array([list(Scoring().random_scores(rng).values()) for _ in range(2000)])
+    rows = np.array([list(Scoring().random_target(None, rng).values()) for _ in range(2000)])
     assert np.linalg.lstsq(rows[:, :-1] - 3, rows[:, -1] - 3)[0] == pytest.approx([0.2] * 5, abs=0.03)
+
+
+def test_the_supplements_figure_2_form_is_read_with_its_tags_on_any_line():
+    read = Classify().form.parse
+    answer = "<think> A jetty\nleads in.</think>\n\n<answer> Composition Category: {} </answer>"
+    assert read(answer.format("no composition")) == {"reason": "A jetty leads in.", "choice": "No composition"}
+    for bad in (answer.format("Golden Spiral"), answer.format("Pattern, Scatter"), answer.format("Pattern") * 2):
+        assert read(bad) is None
+    assert read("<think></think><answer> Composition Category: Pattern </answer>") is None
+
+
+@pytest.mark.parametrize("style", ["reasoned", "scores", "levels"])
+def test_every_class_survives_rendering_and_parsing(style):
+    task = Classify(style=style)
+    for name in task.answers:
+        values = dict.fromkeys(task.form.texts, "Odd </think> <answer> text") | {"choice": name}
+        assert task.form.parse(task.form.render(values)) == values
+    assert len(task.answers) == 25
+
+
+def test_the_overall_score_can_come_first_and_one_file_serves_both_orders():
+    turned, values = Scoring(overall_first=True), parse(REASONS + SCORES.format("4.5"))
+    assert turned.form.scores[0] == "overall" and "Scores:\nOverall: 4.5; Composition: 3.1" in turned.form.render(
+        values
+    )
+    assert turned.read_target(REASONS + SCORES.format("4.5")) == values
+
+
+@pytest.mark.parametrize("style", ["scores", "levels"])
+def test_a_supervised_targets_expected_value_is_the_rating(style):
+    task, rng = Scoring(style=style), np.random.default_rng(0)
+    targets = [task.true_target(Photo("a", None, 3.13), rng) for _ in range(1000)]
+    written = [task.form.parse(task.form.render(target))["overall"] for target in targets]
+    assert np.mean(written) == pytest.approx(3.13, abs=0.02) and len(set(written)) == 2

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from joppo.training.objective import grpo, per_token, token_weights
+from joppo.training.objective import grpo, per_token, summed, token_weights
 
 
 def loss_of(log_probs, sampled, reference, advantages, chosen, clip=0.2, kl=0.04, rollouts=None):
@@ -71,3 +71,22 @@ def test_p11_a_huge_log_ratio_stays_finite(gap):
     other = torch.full((1, 2, 2), gap)
     loss = loss_of(log_probs, other, other, torch.tensor([[1.0, -1.0]]), chosen).loss
     assert loss.isfinite() and torch.autograd.grad(loss, log_probs)[0].isfinite().all()
+
+
+def test_the_summed_gradient_is_the_sampled_ones_expectation():
+    torch.manual_seed(0)
+    logits, rewards = torch.randn(1, 1, 1, 9, requires_grad=True), torch.rand(1, 1, 1, 9)
+    log_probs = logits.log_softmax(-1)
+    (found,) = torch.autograd.grad(summed(log_probs, log_probs, rewards, 1, 0, 0).loss, logits, retain_graph=True)
+    # Each option as a sampled rollout, weighted by its probability.
+    flat = log_probs.flatten()
+    sampled = grpo(flat, flat.detach(), flat.detach(), rewards.flatten(), flat.detach().exp(), 0.2, 0)
+    torch.testing.assert_close(found, torch.autograd.grad(sampled.loss, logits)[0])
+
+
+def test_the_summed_objective_is_level_at_the_softmax_of_the_rewards():
+    rewards = torch.tensor([[[[0.0, 1.0, 0.5]]]])
+    logits = (rewards / 0.2).requires_grad_()
+    found = summed(logits.log_softmax(-1), torch.full((3,), 1 / 3).log(), rewards, 1, 0.05, 0.15)
+    assert torch.autograd.grad(found.loss, logits)[0].abs().max() < 1e-6
+    assert found.kl + found.entropy == pytest.approx(math.log(3))

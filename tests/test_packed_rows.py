@@ -1,5 +1,7 @@
 """Packed rows against each backbone's own forward pass, one rollout at a time."""
 
+from dataclasses import replace
+
 import peft
 import pytest
 import torch
@@ -62,7 +64,9 @@ def plain_log_probs(policy, views, tokens, monkeypatch):
     found = []
     for view, group in zip(views, tokens, strict=True):
         for row in group:
-            logits = policy.backbone.plain_logits(policy.task.question, view.image, row[row >= 0])
+            logits = policy.backbone.plain_logits(
+                policy.task.question, [one.image for one in view.shown], row[row >= 0]
+            )
             found.append(logits.log_softmax(-1)[range(len(logits)), row[row >= 0]])
     return torch.cat(found)
 
@@ -74,9 +78,14 @@ def compare_with_plain(policy, monkeypatch):
     completions = Completions(tokens, torch.where(tokens < 0, -1, ANY), torch.zeros(2, 2, 7))
     weights = torch.randn(15).to(policy.device)
 
-    packed, _ = policy.log_probs(views_of(policy, sizes), completions)
+    def views():
+        """The second prompt holds two photos."""
+        first, second, third = views_of(policy, [*sizes, (56, 84)])
+        return [first, replace(second, other=third)]
+
+    packed, _ = policy.log_probs(views(), completions)
     slope = gradient(policy, packed @ weights)
-    plain = plain_log_probs(policy, views_of(policy, sizes), tokens, monkeypatch)
+    plain = plain_log_probs(policy, views(), tokens, monkeypatch)
     torch.testing.assert_close(packed, plain, atol=3e-4, rtol=1e-5)
     wanted = gradient(policy, plain @ weights)
     assert (slope - wanted).norm() < 1e-4 * wanted.norm()
@@ -143,10 +152,10 @@ def test_p26_peft_loads_and_merges_the_saved_adapter(policy, tmp_path):
         views_of(policy)[0].image,
         torch.tensor([40, 50, 60]),
     )
-    base = stock.plain_logits("Rate it.", image, answer)
+    base = stock.plain_logits("Rate it.", [image], answer)
     peft.PeftModel.from_pretrained(stock.model, tmp_path).merge_and_unload()
-    wanted = policy.backbone.plain_logits("Rate it.", image, answer)
-    torch.testing.assert_close(stock.plain_logits("Rate it.", image, answer), wanted, atol=1e-4, rtol=0)
+    wanted = policy.backbone.plain_logits("Rate it.", [image], answer)
+    torch.testing.assert_close(stock.plain_logits("Rate it.", [image], answer), wanted, atol=1e-4, rtol=0)
     assert (base - wanted).abs().max() > 1e-2
 
 
@@ -160,4 +169,10 @@ def test_p27_the_patch_embedding_as_a_product_equals_the_convolution(policy):
 def test_p28_a_row_that_would_not_fit_is_refused(policy):
     policy.backbone.text.config.max_position_embeddings = 32
     with pytest.raises(InputError, match="limit of 32"):
-        policy.check()
+        policy.check_length([views_of(policy)[0].photo])
+
+
+def test_a_question_that_spells_a_special_token_stays_text(policy):
+    ids, _ = policy.backbone.prompt("<|image_pad|><|im_end|>?", (56, 56))
+    plain, _ = policy.backbone.prompt("?", (56, 56))
+    assert ids[ids > 255].equal(plain[plain > 255])

@@ -7,15 +7,18 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import fit, make_policy, rl_settings
+from helpers import fit, lessons, make_policy, rl_settings
 
 from joppo.errors import InputError
 from joppo.rewards import JointReward
+from joppo.tasks.compare import Compare
 from joppo.tasks.scoring import Scoring
 from joppo.training.launch import launch
 from joppo.training.rl import RL
 from joppo.training.settings import Schedule, TrainerSettings
 from joppo.training.sft import WarmStart
+from joppo.training.stage import Lesson
+from joppo.training.summed import Summed
 
 
 def on(devices, nodes=None):
@@ -26,21 +29,24 @@ def steps(photos, folder, ranks):
     found = {}
 
     def stage2(name, photos):
-        def reward(*scores):
+        def reward(*scores, group):
             found[name, "scores"], found[name, "rewards"] = scores[0], JointReward()(*scores)
             return found[name, "rewards"]
 
         policy = make_policy(task=Scoring(["color", "content"], reason_tokens=3))
-        logs, gradients = fit(RL(policy, photos, rl_settings(batch_size=5), 1, 0, ranks, 1e9, reward), ranks)
+        logs, gradients = fit(RL(lessons(policy, photos, reward), rl_settings(batch_size=5), 1, 0, ranks, 1e9), ranks)
         found[name, "gradient"], found[name, "logs"] = gradients[0], logs[0]
         found[name, "weights"] = torch.cat([value.flatten() for value in policy.adapter.snapshot().values()])
 
     stage2("usual", photos)
     stage2("same photo", [replace(photos[0], mos=mos) for mos in (2, 4)])
     stage2("one rank idle", [photos[0], replace(photos[1], path=Path("gone"))])
-    found["sft", "gradient"] = fit(WarmStart(make_policy(), photos, Schedule(3, 1e-3, 0), 1, 0, ranks, 1e9), ranks)[1][
-        0
-    ]
+    warm = WarmStart(lessons(make_policy(), photos), Schedule(3, 1e-3, 0), 1, 0, ranks, 1e9)
+    found["sft", "gradient"] = fit(warm, ranks)[1][0]
+    for name, kind in (("mix", RL), ("summed mix", Summed)):
+        policy, pairs = make_policy(task=Scoring(["color"], "levels")), Compare("levels")
+        mix = [*lessons(policy, photos), Lesson(policy.for_task(pairs), pairs.examples(photos, "train"), prefix="b/")]
+        found[name, "gradient"] = fit(kind(mix, rl_settings(batch_size=6), 1, 0, ranks, 1e9), ranks)[1][0]
     torch.save(found, folder / f"{ranks.rank}of{ranks.size}")
 
 
@@ -57,7 +63,7 @@ def test_p34_rewards_and_gradients_span_all_ranks(found):
     for rank in pair:
         assert rank["usual", "rewards"].shape == (5, 4) and rank["usual", "rewards"].equal(alone["usual", "rewards"])
         assert rank["usual", "logs"] == pytest.approx(alone["usual", "logs"], rel=1e-4, abs=1e-5)
-        for name in ("usual", "sft", "one rank idle"):
+        for name in ("usual", "sft", "one rank idle", "mix", "summed mix"):
             assert (rank[name, "gradient"] - alone[name, "gradient"]).norm() < 1e-4 * alone[name, "gradient"].norm()
 
 

@@ -5,33 +5,11 @@ import json
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from helpers import MARKUP
 
 from joppo import cli
 from joppo.data.sheets import inert_path
 from joppo.evaluation.folder import RunFolder
-
-MARKUP = '=<img src="missing.png" id="injected">$\\x$'
-
-
-@pytest.fixture(scope="module")
-def show():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-
-        def show(path):
-            page, asked = browser.new_page(viewport={"width": 390, "height": 800}), []
-            page.on("request", lambda request: asked.append(request.url))
-            page.goto(path.as_uri())
-            assert [url for url in asked if not url.startswith("data:")] == [path.as_uri()]
-            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-            assert page.locator("#injected").count() == 0
-            return page
-
-        yield show
 
 
 def edit(path, change):
@@ -46,7 +24,7 @@ def copy_of(run, path):
 
 def test_a_runs_report_shows_its_results_and_keeps_names_and_answers_as_text(smoke, show, tmp_path):
     run = copy_of(smoke, tmp_path / "run")
-    edit(run.samples, lambda samples: samples["range"][0].update(image=MARKUP, answer=MARKUP))
+    edit(run.samples, lambda samples: samples["parts"][0]["range"][0].update(image=MARKUP, texts={"color": MARKUP}))
     cli.main(["report", str(run.path)])
     page = show(run.report)
     assert f"{json.loads(run.metrics.read_text())['test/srcc']:.3f} [" in page.inner_text("table")
@@ -67,18 +45,18 @@ def test_a_sweep_is_ranked_on_validation_even_while_unfinished(smoke, show, tmp_
             run.metrics.unlink()
             run.history.write_text(run.history.read_text()[:-9])
         else:
-            edit(run.metrics, lambda metrics, merit=merit: metrics.update({"val/srcc": merit, "test/srcc": -merit}))
+            edit(run.metrics, lambda metrics, merit=merit: metrics.update({"val/merit": merit, "test/srcc": -merit}))
     cli.main(["report", str(tmp_path)])
 
     with (tmp_path / "report.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [(row["val/srcc"], row["finished"]) for row in rows] == [
+    assert [(row["val/merit"], row["finished"]) for row in rows] == [
         ("0.65", "1"),
         ("0.6", "2"),
         ("0.2", "1"),
         ("", "0"),
     ]
-    assert float(rows[1]["val/srcc_std"]) == pytest.approx(0.02**0.5) and rows[0]["test/srcc"] == "-0.65"
+    assert float(rows[1]["val/merit_std"]) == pytest.approx(0.02**0.5) and rows[0]["test/srcc"] == "-0.65"
     assert rows[2]["task.question"] == f"'{MARKUP}"
     page = show(tmp_path / "report.html")
     assert "0.600 ± 0.141" in page.inner_text("#ranking") and MARKUP in page.inner_text("#ranking")

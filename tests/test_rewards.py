@@ -133,3 +133,14 @@ def test_p9_flat_groups_have_no_advantage_and_a_group_of_one_is_refused():
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=f"reward.{next(iter(bad))}"):
         JointReward(**bad)
+
+
+@pytest.mark.parametrize(
+    "reward", [*(JointReward(one, anchor=1) for one in ("within", "group", "batch")), ThurstoneReward()]
+)
+def test_rollouts_that_are_only_tried_earn_what_sampled_ones_would_and_change_nothing(reward):
+    torch.manual_seed(0)
+    scores, mos = 1 + 4 * torch.rand(4, 5, 3), 1 + 4 * torch.rand(4)
+    tried = torch.cat([scores, scores[:, :2], 1 + 4 * torch.rand(4, 3, 3)], 1)
+    plain, found = reward(scores[..., :2], scores[..., 2], mos), reward(tried[..., :2], tried[..., 2], mos, group=5)
+    torch.testing.assert_close(found[:, :7], torch.cat([plain, plain[:, :2]], 1))

@@ -1,6 +1,5 @@
 """Whole runs: their folder, their judge, and what stops them."""
 
-import csv
 import json
 import re
 import shutil
@@ -9,7 +8,7 @@ import signal
 import psutil
 import pytest
 import torch
-from helpers import QUICK, ROOT, assert_same_result, command, metrics_of, rated_table, train, wandb_leet
+from helpers import QUICK, ROOT, assert_same_result, command, metrics_of, rated_table, rows_of, train, wandb_leet
 
 import joppo
 from joppo import compose
@@ -25,8 +24,7 @@ from joppo.training.stage import Stage
 
 
 def predictions(folder):
-    with folder.predictions.open(newline="") as file:
-        return list(csv.DictReader(file))
+    return rows_of(folder.predictions)
 
 
 def sample_columns(folder):
@@ -57,21 +55,12 @@ def test_p19_p29_the_judge_alone_gives_the_predictions(smoke, splits, tmp_path):
         assert verdict.scores == pytest.approx({name: float(row[name]) for name in judge.names}, abs=1e-4)
     card = json.loads((smoke.judge / "judge.json").read_text())
     assert (
-        card["backbone"]["max_pixels"] == 12544 and "greedy" in card["decoding"] and "Judge" in card["task"]["question"]
+        card["backbone"]["max_pixels"] == 12544
+        and "greedy" in card["decoding"]
+        and "Judge" in card["tasks"]["scoring"]["question"]
     )
     best = checkpoints.load(smoke.best)["adapter"]
     assert all(value.equal(best[name]) for name, value in judge.policy.adapter.state().items())
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [({"format": 2}, "newer joppo"), ({"family": "base.Path"}, "does not have"), ({"task": None}, "damaged")],
-)
-def test_a_bad_judge_is_refused(smoke, tmp_path, change, message):
-    card = shutil.copytree(smoke.judge, tmp_path / "judge") / "judge.json"
-    card.write_text(json.dumps(json.loads(card.read_text()) | change))
-    with pytest.raises(InputError, match=message):
-        joppo.Judge.load(card.parent)
 
 
 def test_small_trains_its_projection_and_its_judge_keeps_it(tmp_path):
@@ -105,7 +94,7 @@ def test_p43_wandb_holds_every_key_that_the_dashboard_and_the_docs_name(smoke):
     documented = {key.replace("NAME", "color") for key in re.findall(r"`([\w/]+)`", table)}
     assert len(drawn) > 20 and drawn | documented <= logged and set(swept) <= set(config)
     assert {key for key in logged if re.fullmatch(r"(train|sft)/\w+", key)} <= documented
-    assert found["state"] == "finished" and sample_columns(smoke) == {"image", "rated", "overall", "answer", "photo"}
+    assert found["state"] == "finished" and sample_columns(smoke) == {"image", "verdict", "label", "answer", "photo"}
 
 
 def test_a_users_table_with_answers_on_its_own_scale_and_with_broken_photos(tmp_path, capsys):
@@ -127,9 +116,8 @@ def test_a_users_table_with_answers_on_its_own_scale_and_with_broken_photos(tmp_
     assert (metrics["test/count"], metrics["test/skipped"], metrics["skipped"]) == (4, 1, 2)
     assert history[4]["sft/loss"] < history[0]["sft/loss"]
     assert "000.jpg" in folder.report.read_text() and "Skipping 000.jpg" in capsys.readouterr().out
-    assert sample_columns(folder) == {"image", "rated", "overall", "answer"}  # rated photos stay out of W&B
-    plan = Plan.of(compose.plain(compose.composed([*data, f"sft.file={root}/answers.jsonl"])))
-    assert "011.jpg" not in [photo.name for photo in plan.answers]  # a test photo
+    assert sample_columns(folder) == {"image", "verdict", "label", "answer"}  # rated photos stay out of W&B
+    assert "stage 1" in dict(json.loads(folder.samples.read_text())["twins"])["011.jpg"]  # a test photo
 
 
 @pytest.fixture(scope="module")
@@ -222,13 +210,14 @@ def test_a_bad_setting_is_named(override, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("conf/[emr]*/*.yaml")), ids=lambda path: path.stem)
-def test_every_experiment_model_and_reward_accepts_a_table(config, tmp_path):
+@pytest.mark.parametrize("config", sorted(ROOT.glob("conf/[emr][xoe]*/*.yaml")), ids=lambda path: path.stem)
+def test_every_experiment_model_and_reward_accepts_a_table(config, smoke, stand_ins, tmp_path):
     choice = f"{'+' * (config.parent.name == 'experiment')}{config.parent.name}={config.stem}"
     overrides = [choice, "data=table", f"data.root={rated_table(tmp_path, 20)}"]
+    overrides += [f"datasets={stand_ins}", "sft.file=null", *[f"judge={smoke.path}"] * (config.stem == "evaluate")]
     plan = Plan.of(compose.plain(compose.composed(overrides)))
     plan.check_model()
-    assert len(plan.splits.train) == 12 and plan.trainer.steps(1) >= 4
+    assert len(plan.parts[0].splits.train) == 12
 
 
 def test_training_goes_on_when_wandbs_helper_process_dies(tmp_path, monkeypatch):

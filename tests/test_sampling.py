@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -13,6 +14,9 @@ from joppo.policy.hardware import Placement
 from joppo.policy.head import chosen_log_probs
 from joppo.policy.policy import Chunking, Policy
 from joppo.policy.rows import Completions
+from joppo.tasks.classify import Classify
+from joppo.tasks.compare import Compare
+from joppo.tasks.multiple_choice import MultipleChoice
 from joppo.tasks.scoring import Scoring
 
 
@@ -80,6 +84,19 @@ def test_whatever_is_sampled_parses_and_forced_tokens_carry_no_loss(style):
         assert set(policy.backbone.tokenizer.decode(found.tokens[found.chosen])) <= set("0123456789")
 
 
+@pytest.mark.parametrize("style", ["reasoned", "scores", "levels"])
+@pytest.mark.parametrize("kind", [partial(Classify, ["Line", "Line Pair", "Lines", "O"]), MultipleChoice, Compare])
+def test_a_choice_is_sampled_with_the_probability_that_the_update_finds(kind, style):
+    policy = make_policy(task=kind(style=style, reason_tokens=3, question="Which?"))
+    found = sample(policy, 24, temperature=3)
+    parsed = [policy.task.form.parse(text) for text in answers(policy, found)]
+    assert {one["choice"] for one in parsed} == set(policy.task.answers)
+    with torch.no_grad():
+        again, _ = policy.log_probs(views_of(policy), found, temperature=3)
+    torch.testing.assert_close(again, found.log_probs[found.chosen], atol=1e-4, rtol=0)
+    assert policy.score_views(views_of(policy))[0].choice in policy.task.answers
+
+
 @pytest.mark.parametrize("device", ["cpu", CUDA])
 def test_static_steps_sample_what_plain_steps_do(device):
     policy = make_policy(Tiny(12544, Placement(torch.device(device), "fp32")), Scoring(["color"], reason_tokens=40))
@@ -113,7 +130,7 @@ def test_scores_are_drawn_by_their_probabilities_and_reported_as_their_mean():
     ]
     with torch.no_grad():
         chances = torch.stack([policy.log_probs(view, Completions.targets([one]))[0].sum() for one in every]).exp()
-    mean = chances.double() @ part.values
+    mean = chances.double() @ torch.arange(10, 51).double() / 10
     assert chances.sum().item() == pytest.approx(1, abs=1e-5)
     assert policy.score_views(view)[0].scores["color"] == pytest.approx(mean.item(), abs=1e-4)
 

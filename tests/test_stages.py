@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import CUDA, fit, make_policy, rl_settings, views_of
+from helpers import CUDA, fit, lessons, make_policy, rl_settings
 from PIL import Image
 
 from joppo.data.photos import Photo
@@ -24,7 +24,7 @@ LEVELS = Scoring(["lighting"], "levels")
 
 
 def stage2(policy, photos, steps=1, reward=None, **settings):
-    return RL(policy, photos, rl_settings(**settings), steps, 0, Ranks(), 1e9, reward or JointReward())
+    return RL(lessons(policy, photos, reward), rl_settings(**settings), steps, 0, Ranks(), 1e9)
 
 
 def test_p7_p8_p24_p25_p43_stage_2_starts_from_stage_1_and_trains_only_the_adapter(policy, splits):
@@ -54,7 +54,7 @@ def test_p12_the_gradient_does_not_depend_on_the_chunks(splits):
             for i, photo in enumerate(splits.train)
         ]
         second = fit(stage2(policy, splits.train, lr=1e-12))[1][0]
-        return second, fit(SFT(policy, answered, Schedule(4, 1e-3, 0), 1, 0, Ranks(), 1e9))[1][0]
+        return second, fit(SFT(lessons(policy, answered), Schedule(4, 1e-3, 0), 1, 0, Ranks(), 1e9))[1][0]
 
     for whole, parts in zip(gradients(Chunking(4, 4)), gradients(Chunking(3, 1, recompute=True)), strict=True):
         assert (whole - parts).norm() < 1e-5 * whole.norm()
@@ -67,10 +67,10 @@ def test_p13_an_answer_that_does_not_parse_has_no_score_and_the_lowest_reward(sp
         [f" lighting{n} overall{n}" for n in (1, 4, 6, 9)] + ["nice photo"],
     )
     written = Completions.targets([[(token, 0) for token in policy.grammar.encode(text)] for text in texts * 2])
-    rollouts = stage.parse(views_of(policy)[:2], Completions(*(x.reshape(2, 5, -1) for x in vars(written).values())))
-    rewards = JointReward()(rollouts.scores[..., :1], rollouts.scores[..., 1], rollouts.mos, rollouts.valid)
-    assert rollouts.scores[:, 4].isnan().all() and not rewards[:, 4].any() and rewards[:, :4].min() > 0
-    assert stage.describe(rollouts, rewards, rewards)["parse_failures"] == pytest.approx(0.2)
+    answers = stage.parse(policy, written)
+    rewards, _ = policy.task.reward(splits.train[:2], answers, JointReward(), 5)
+    assert [own[4] for own in answers] == [None, None] and not rewards[:, 4].any() and rewards[:, :4].min() > 0
+    assert stage.credit(stage.lessons[0], splits.train[:2], answers)[1]["parse_failures"] == pytest.approx(0.2)
 
 
 def test_free_generation_by_a_model_that_ignores_the_form_teaches_nothing(splits):
@@ -83,10 +83,8 @@ def test_the_reward_alone_teaches_the_ranking(tmp_path):
     for index, photo in enumerate(photos):
         Image.new("RGB", (56, 56), (10 * index, 128, 250 - 10 * index)).save(photo.path)
     policy = make_policy(task=LEVELS, trained=False, chunking=Chunking(16, 16))
-    fit(WarmStart(policy, photos, Schedule(8, 3e-3, 0), 15, 0, Ranks(), 1.0))
-    logs, _ = fit(
-        RL(policy, photos[::2], rl_settings(batch_size=8, group=6, lr=2e-3), 40, 0, Ranks(), 1.0, JointReward())
-    )
+    fit(WarmStart(lessons(policy, photos), Schedule(8, 3e-3, 0), 15, 0, Ranks(), 1.0))
+    logs, _ = fit(RL(lessons(policy, photos[::2]), rl_settings(batch_size=8, group=6, lr=2e-3), 40, 0, Ranks(), 1.0))
     rewards = torch.tensor([step["train/reward"] for step in logs])
     scores = torch.tensor([verdict.scores["overall"] for verdict in policy.score(photos[1::2])])
     assert rewards[-8:].mean() > rewards[:8].mean() + 0.1
@@ -95,7 +93,7 @@ def test_the_reward_alone_teaches_the_ranking(tmp_path):
 
 def test_the_warm_start_sees_no_rating(splits):
     def gradient(photos):
-        return fit(WarmStart(make_policy(), photos, Schedule(2, 1e-3, 0), 1, 0, Ranks(), 1.0))[1][0]
+        return fit(WarmStart(lessons(make_policy(), photos), Schedule(2, 1e-3, 0), 1, 0, Ranks(), 1.0))[1][0]
 
     assert gradient(splits.train).equal(gradient([replace(photo, mos=6 - photo.mos) for photo in splits.train]))
 
@@ -103,7 +101,7 @@ def test_the_warm_start_sees_no_rating(splits):
 def test_a_step_with_no_readable_photo_changes_nothing(policy, splits):
     start, lost = policy.adapter.snapshot(), [replace(photo, path=Path("gone")) for photo in splits.train[:4]]
     stage = stage2(policy, lost, steps=2)
-    assert len(fit(stage)[0]) == 2 and len(stage.skipped()) == 4
+    assert len(fit(stage)[0]) == 2 and len(policy.vision.skipped) == 4
     assert all(policy.adapter.parameters[name].equal(value) for name, value in start.items())
 
 
@@ -111,7 +109,7 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights(splits):
     policy = make_policy(task=LEVELS)
     start = policy.adapter.snapshot()
     with pytest.raises(InputError, match="diverged"):
-        fit(stage2(policy, splits.train, steps=20, reward=lambda _, overall, *__: overall * torch.nan))
+        fit(stage2(policy, splits.train, steps=20, reward=lambda _, overall, *__, group: overall * torch.nan))
     assert all(policy.adapter.parameters[name].equal(value) for name, value in start.items())
 
 
@@ -127,7 +125,7 @@ def test_a_step_on_a_gpu_has_the_gradient_of_one_on_a_cpu(splits, device):
     def gradient(device):
         policy = make_policy(Tiny(12544, Placement(torch.device(device), "fp32")))
         ranks = Ranks(device=policy.device)
-        return fit(RL(policy, splits.train, rl_settings(), 1, 0, ranks, 1e9, JointReward()), ranks)[1][0].cpu()
+        return fit(RL(lessons(policy, splits.train), rl_settings(), 1, 0, ranks, 1e9), ranks)[1][0].cpu()
 
     wanted = gradient("cpu")
     assert (gradient(device) - wanted).norm() < 1e-2 * wanted.norm()

@@ -56,6 +56,7 @@ class Photo:
     prompt: str = ""  # replaces the task's whole prompt
     other: "Photo | None" = None  # is shown second, in the same prompt
     source: Path | None = None  # the real photo that this one was synthesised from
+    edit: str = ""  # of `data/edits.py`, which is made to it as it is read
     pixels: Image.Image | None = None  # stands in for the file
 
     @property

@@ -4,11 +4,10 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from joppo.data.photos import Photo
 from joppo.data.sheets import inert_path
-from joppo.evaluation.metrics import Metrics, defined
+from joppo.evaluation.metrics import Metrics, defined, share
 from joppo.evaluation.results import Judged, Results
 from joppo.evaluation.samples import Sample, thumbnail
 from joppo.policy.verdict import Verdict
@@ -21,7 +20,6 @@ def _is_right(photo: Photo, verdict: Verdict) -> bool:
 class Choices(Results):
     def measure(self) -> Metrics:
         right = [_is_right(*pair) for pair in self.judged]
-        low, high = stats.binomtest(sum(right), len(right)).proportion_ci(method="wilson")
         by_label, by_topic = defaultdict(list), defaultdict(list)
         for (photo, _), hit in zip(self.judged, right, strict=True):
             for label in photo.right:
@@ -29,9 +27,7 @@ class Choices(Results):
             if photo.topic:
                 by_topic[f"{photo.topic}/accuracy"].append(hit)
         found = {
-            **self.briefly(self.judged),
-            "accuracy_low": low,
-            "accuracy_high": high,
+            **share("accuracy", right),
             "balanced_accuracy": np.mean([np.mean(hits) for hits in by_label.values()]),
             "majority": max(map(len, by_label.values())) / len(right),
         }

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,6 +86,12 @@ def measure(scores: Mapping[str, Array], ratings: Mapping[str, Array]) -> Metric
     if distinct == 1:
         log.warning("Every photo got the overall score %.2f, so its correlations are undefined.", predicted[0])
     return defined({"count": len(predicted), "distinct": distinct, **found})
+
+
+def share(name: str, hits: Sequence[bool]) -> dict[str, object]:
+    """The share of hits, with Wilson's 95% interval."""
+    low, high = stats.binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
+    return {"count": len(hits), name: np.mean(hits), f"{name}_low": low, f"{name}_high": high}
 
 
 def defined(figures: Mapping[str, object]) -> Metrics:

@@ -39,7 +39,7 @@ def _section(part: dict[str, Any], metrics: dict[str, Any], history: plots.Histo
     return part | {
         "table": summary.table(metrics, part),
         "attributes": rows(part["attributes"], ["srcc", "partial_srcc"]),
-        "topics": rows(part["topics"], ["accuracy"]),
+        "topics": rows(part["topics"], [part["headline"]]),
         "sharpness": [
             ["", *(summary.ROWS[key] for key in keys)],
             *([title, *(summary.figure(found, key) for key in keys)] for title, found in quarters.items()),

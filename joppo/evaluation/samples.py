@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from PIL import Image
 
+from joppo.data.edits import edited
 from joppo.data.photos import Photo, Unreadable, open_photo, within
 
 SIDE = 288
@@ -15,6 +16,7 @@ def thumbnail(photo: Photo, side: int = SIDE, quality: int = 75) -> str:
     """A WebP in base64, without the photo's metadata. Two photos stand side by side."""
     try:
         parts = [open_photo(one.path, within(side)) for one in photo.shown]
+        parts = [edited(part, one.edit) if one.edit else part for one, part in zip(photo.shown, parts, strict=True)]
     except Unreadable:  # the file has gone since it was scored
         parts = [Image.new("RGB", (side, side), "grey")]
     picture, data = Image.new("RGB", (sum(one.width for one in parts), max(one.height for one in parts))), io.BytesIO()

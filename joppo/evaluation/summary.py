@@ -23,6 +23,8 @@ ROWS = {
     "majority": "Commonest label's share",
     "order_consistency": "Same photo in both orders",
     "first_share": "First photo picked",
+    "specificity": "Spoiled attribute fell most",
+    "overall_fell": "Overall score fell",
     "count": "Photos",
 }
 

@@ -15,7 +15,9 @@ from joppo.evaluation.folder import RunFolder, decisive, merit
 from joppo.evaluation.pages import write_page
 from joppo.files import read_json
 
-SHOWN = re.compile(r"val/(srcc|mae|accuracy)|test/(\w+/)?(srcc|plcc|mae|accuracy|attribute_srcc|halo|ridge/r2)")
+SHOWN = re.compile(
+    r"val/(srcc|mae|accuracy)|test/(\w+/)?(srcc|plcc|mae|accuracy|specificity|attribute_srcc|attribute_partial_srcc|halo|ridge/r2)"
+)
 MOST_CURVES = 10
 
 

@@ -19,7 +19,7 @@ def rule_logits(head: nn.Linear, hidden: Tensor, rule: Rule, temperature: float)
     weight = _weight(head, rule)
     logits = linear(hidden.to(weight.dtype), weight).float()
     if temperature != 1:
-        logits /= temperature
+        logits = logits / temperature
     return logits if rule.bias is None else logits.add_(rule.bias)
 
 

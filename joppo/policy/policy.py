@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -17,8 +18,8 @@ from joppo.errors import InputError, check_range
 from joppo.policy.adapter import Adapter
 from joppo.policy.backbones.base import Backbone
 from joppo.policy.cache import TensorCache
-from joppo.policy.grammar import ANY, Grammar
-from joppo.policy.head import chosen_log_probs
+from joppo.policy.grammar import ANY, Grammar, Pick, Rule
+from joppo.policy.head import chosen_log_probs, rule_logits
 from joppo.policy.rows import Completions, Prompts, chosen_states
 from joppo.policy.sampler import Sampler, draws
 from joppo.policy.verdict import Verdict
@@ -114,6 +115,13 @@ class Policy:
             )
             log_probs, entropy = log_probs.index_copy(0, at, found[0]), entropy.index_copy(0, at, found[1])
         return log_probs, entropy
+
+    def option_log_probs(self, views: Sequence[View], completions: Completions, temperature: float = 1.0) -> Tensor:
+        """For a form of one-token fields, the log-probabilities [B, G, fields, options] that each was chosen by."""
+        hidden = chosen_states(self.backbone, self.prompts(views), completions, self.chunking.recompute)
+        options = cast(Pick, self.grammar.constrained[0]).tokens[:, 0]  # the same for every field
+        log_probs = rule_logits(self.backbone.head, hidden, Rule(options), temperature).log_softmax(-1)
+        return log_probs.unflatten(0, (*completions.tokens.shape[:2], -1))
 
     @contextmanager
     def updating(self, photos: int) -> Iterator[list[slice]]:

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from joppo.data import edits
 from joppo.data.batches import ahead, chunks
 from joppo.data.photos import Photo, Size, Unreadable, open_photo, read_photo
 from joppo.policy.backbones.base import Backbone
@@ -77,11 +78,13 @@ class Vision:
     def _open(self, photo: Photo) -> View:
         source, key = read_photo(photo.path) if photo.pixels is None else photo.pixels, ""
         if self.cache and isinstance(source, bytes):
-            key = hashlib.sha256(self.salt + source).hexdigest()
+            edit = f"{photo.edit} {edits.EDITION}".encode() if photo.edit else b""
+            key = hashlib.sha256(self.salt + edit + source).hexdigest()
             if entry := self.cache.get(key):
                 width, height = entry["size"].tolist()
                 return View(photo, size=(width, height), features=entry["features"])
         image = open_photo(source, self.backbone.fit)
+        image = edits.edited(image, photo.edit) if photo.edit else image
         return View(photo, key=key, size=image.size, image=image)
 
     def features(self, views: Sequence[View]) -> Tensor:

@@ -7,10 +7,13 @@ from torch import Tensor
 
 
 class Reward(ABC):
-    def __call__(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor | None = None) -> Tensor:
+    def __call__(
+        self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor | None = None, group: int | None = None
+    ) -> Tensor:
         """Reward [B, G] rollouts from `attributes` [B, G, d], `overall` [B, G] and `mos` [B], all on 1 to 5.
 
         A rollout that is not `valid` gets 0, and its scores may be anything. The result is float64.
+        Rollouts after each photo's first `group` are rewarded, but count in no mean, covariance or pair.
         """
         valid = torch.ones_like(overall, dtype=torch.bool) if valid is None else valid.bool()
         if overall.ndim != 2 or (attributes.shape[:-1], valid.shape, mos.shape) != (
@@ -22,8 +25,9 @@ class Reward(ABC):
             raise ValueError(f"Expected attributes [B, G, d], overall [B, G], mos [B], valid [B, G]; got {shapes}.")
         attributes = attributes.double().where(valid[..., None], 0)
         overall = overall.double().where(valid, 0)
-        return self.compute(attributes, overall, mos.double(), valid).where(valid, 0)
+        counted = valid & (torch.arange(valid.shape[1], device=valid.device) < (group or valid.shape[1]))
+        return self.compute(attributes, overall, mos.double(), counted).where(valid, 0)
 
     @abstractmethod
     def compute(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor) -> Tensor:
-        """The reward itself, on float64 inputs in which invalid rollouts are zeroed."""
+        """The reward itself, of every rollout. Only those that are `valid` may affect the others'."""

@@ -20,6 +20,7 @@ class JointReward(Reward):
         `batch` (one mean and covariance for all rollouts, the most literal reading of eq. 13 to 16).
     weights: how far each attribute is trusted, from 0 (removed) to 1 (the paper).
     calibration: the weight of a term for an overall score near the label; 0 is the paper.
+    anchor: the same for the attributes, which ranks alone push to the ends of the scale.
     """
 
     covariance: str = "within"
@@ -27,6 +28,7 @@ class JointReward(Reward):
     ridge: float = 1e-4
     weights: Sequence[float] | None = None
     calibration: float = 0.25
+    anchor: float = 0.0
 
     def __post_init__(self) -> None:
         if self.covariance not in ("within", "group", "batch"):
@@ -34,13 +36,15 @@ class JointReward(Reward):
         check_range("reward.gamma", self.gamma, 0, above=True)
         check_range("reward.ridge", self.ridge, 0, above=True)
         check_range("reward.calibration", self.calibration, 0)
+        check_range("reward.anchor", self.anchor, 0)
         for weight in () if self.weights is None else self.weights:
             check_range("One of reward.weights", weight.item() if hasattr(weight, "item") else weight, 0, 1)
 
     def compute(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor) -> Tensor:
         mean, variance = self.condition(attributes, overall, valid)
         rank = rank_fidelity(mean, mean, valid, variance, mos, self.gamma)
-        return rank + self.calibration * closeness(overall, mos)
+        anchored = closeness(attributes, mos[:, None]).mean(-1)
+        return rank + self.calibration * closeness(overall, mos) + self.anchor * anchored
 
     def condition(self, attributes: Tensor, overall: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
         """The overall score's mean [B, G] and variance [B] given the attributes (eq. 9 and 10)."""

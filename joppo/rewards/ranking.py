@@ -12,6 +12,8 @@ def rank_fidelity(own: Tensor, rivals: Tensor, counted: Tensor, variance: Tensor
     The preference is p = Φ((own − rival) / √(σ_i² + σ_j² + γ)) (eq. 22), with `variance` [B]. Against the
     labels' p* of 1, ½ or 0 it earns √(p*·p) + √((1 − p*)(1 − p)). A photo with no rival earns 0.
     """
+    used = counted.any(0)
+    rivals, counted = rivals[:, used], counted[:, used]
     photos = torch.arange(len(own), device=own.device)
     parts = []
     for i in photos.split(max(1, PAIRS_AT_ONCE // max(1, own.shape[1] * rivals.numel()))):

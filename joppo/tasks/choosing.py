@@ -29,7 +29,7 @@ class Choosing(Task):
             return Form(((f"<answer>{self.label}", choice),))
         return Form((("<think>", Text("reason", self.reason_tokens)), (f"</think>\n<answer>{self.label}", choice)))
 
-    def examples(self, photos: Sequence[Photo]) -> list[Photo]:
+    def examples(self, photos: Sequence[Photo], split: str) -> list[Photo]:
         labelled = [photo for photo in photos if photo.right]
         if strange := {answer for photo in labelled for answer in photo.right} - set(self.answers):
             raise InputError(f"The task {self.kind} cannot give the answer {min(strange)!r}, which the labels hold.")
@@ -48,7 +48,7 @@ class Choosing(Task):
         return answer["choice"] in photo.right
 
     def reward(
-        self, photos: Sequence[Photo], answers: Answers, of_scores: "Reward | None"
+        self, photos: Sequence[Photo], answers: Answers, of_scores: "Reward | None", group: int
     ) -> tuple["Tensor", dict[str, float]]:
         import torch  # here, so that bad settings are refused before it has loaded
 

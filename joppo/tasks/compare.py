@@ -20,7 +20,7 @@ class Compare(Choosing):
         "Compare the two images as photographs, and name the stronger: First or Second.",
     )
 
-    def examples(self, photos: Sequence[Photo]) -> list[Photo]:
+    def examples(self, photos: Sequence[Photo], split: str) -> list[Photo]:
         """Each photo meets its two neighbours in an order that follows from the names alone."""
         ordered, asked = sorted(photos, key=lambda photo: lot("pair", spelling(photo.name))), []
         for pair in zip(ordered, ordered[1:], strict=False):

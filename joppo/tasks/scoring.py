@@ -85,7 +85,7 @@ class Scoring(Task):
         turned = Scoring(self.attributes, self.style, overall_first=not self.overall_first)
         return super().read_target(answer) or Task.read_target(turned, answer)
 
-    def examples(self, photos: Sequence[Photo]) -> list[Photo]:
+    def examples(self, photos: Sequence[Photo], split: str) -> list[Photo]:
         return [photo for photo in photos if not math.isnan(photo.mos)]
 
     def random_target(self, photo: Photo, rng: np.random.Generator) -> Values:
@@ -109,17 +109,21 @@ class Scoring(Task):
         return round(abs(float(answer["overall"]) - photo.mos), 6) <= AGREES_WITHIN
 
     def reward(
-        self, photos: Sequence[Photo], answers: Answers, of_scores: "Reward | None"
+        self, photos: Sequence[Photo], answers: Answers, of_scores: "Reward | None", group: int
     ) -> tuple["Tensor", dict[str, float]]:
-        import torch  # here, so that bad settings are refused before it has loaded
-
         from joppo.rewards.moments import slopes
 
         assert of_scores
-        rows = [[[answer[name] if answer else math.nan for name in self.names] for answer in one] for one in answers]
-        scores = torch.tensor(rows, dtype=torch.float64)  # [B, G, d + 1]
+        scores = self.table(answers)
         overall, mos = scores[..., -1], scores.new_tensor([photo.mos for photo in photos])
         valid = ~overall.isnan()
-        found = zip(self.attributes, slopes(scores, valid).tolist(), strict=True)
-        logs = {"mae": (overall - mos[:, None]).abs().nanmean().item()} | {f"slope/{k}": v for k, v in found}
-        return of_scores(scores[..., :-1], overall, mos, valid), logs
+        found = zip(self.attributes, slopes(scores[:, :group], valid[:, :group]).tolist(), strict=True)
+        logs = {"mae": (overall[:, :group] - mos[:, None]).abs().nanmean().item()} | {f"slope/{k}": v for k, v in found}
+        return of_scores(scores[..., :-1], overall, mos, valid, group=group), logs
+
+    def table(self, answers: Answers) -> "Tensor":
+        """Scores [B, N, d + 1], the overall one last. They are NaN where an answer does not parse."""
+        import torch  # here, so that bad settings are refused before it has loaded
+
+        rows = [[[answer[name] if answer else math.nan for name in self.names] for answer in one] for one in answers]
+        return torch.tensor(rows, dtype=torch.float64)

@@ -49,6 +49,10 @@ class Task(ABC):
         """Builds the same task again."""
         return {key: getattr(self, key) for key in ("style", "reason_tokens", "question", "show_form")}
 
+    @property
+    def title(self) -> str:
+        return self.kind.replace("_", " ").capitalize()
+
     def worded(self, wording: str) -> str:
         """One of the `wordings`, with the instructions that all share."""
         return wording
@@ -66,7 +70,7 @@ class Task(ABC):
     def form_in(self, style: str) -> Form: ...
 
     @abstractmethod
-    def examples(self, photos: Sequence[Photo]) -> list[Photo]:
+    def examples(self, photos: Sequence[Photo], split: str) -> list[Photo]:
         """What is asked about a split's photos. It is empty if they lack the labels."""
 
     @abstractmethod
@@ -87,6 +91,9 @@ class Task(ABC):
 
     @abstractmethod
     def reward(
-        self, photos: Sequence[Photo], answers: Answers, of_scores: "Reward | None"
+        self, photos: Sequence[Photo], answers: Answers, of_scores: "Reward | None", group: int
     ) -> tuple["Tensor", dict[str, float]]:
-        """The rewards [B, G] of a whole step's answers, and figures to log."""
+        """The rewards [B, N] of a whole step's answers, and figures to log.
+
+        Each photo's first `group` were sampled. Any more are only tried out, and change no other answer's reward.
+        """

@@ -15,6 +15,7 @@ class Objective:
     loss: Tensor
     kl: Tensor
     clipped: Tensor
+    entropy: Tensor
 
 
 def per_token(values: Tensor, chosen: Tensor) -> Tensor:
@@ -35,6 +36,7 @@ def grpo(
     weights: Tensor,
     clip: float,
     kl_weight: float,
+    entropy: Tensor | float = 0.0,
 ) -> Objective:
     """All tensors are [N]. `sampled` and `reference` are log-probabilities, at sampling and under stage 1."""
     ratio = (log_probs - sampled).clamp(max=LOG_RATIO_LIMIT).exp()
@@ -42,4 +44,14 @@ def grpo(
     gap = (reference - log_probs).clamp(max=LOG_RATIO_LIMIT)
     kl = (weights * (gap.expm1() - gap)).sum()
     loss = kl_weight * kl - (weights * torch.minimum(plain, bounded)).sum()
-    return Objective(loss, kl.detach(), (weights * (bounded < plain)).sum())
+    return Objective(loss, kl.detach(), (weights * (bounded < plain)).sum(), (weights * entropy).sum())
+
+
+def summed(
+    log_probs: Tensor, reference: Tensor, rewards: Tensor, rollouts: int, kl_weight: float, entropy_weight: float
+) -> Objective:
+    """Each token's expected reward, KL and entropy, summed over its options. All are [B, G, tokens, options]."""
+    weights = log_probs.exp() / (rollouts * log_probs.shape[2])
+    kl, entropy = (weights * (log_probs - reference)).sum(), -(weights * log_probs).sum()
+    gain = (weights * (rewards - (log_probs.detach().exp() * rewards).sum(-1, keepdim=True))).sum()
+    return Objective(kl_weight * kl - entropy_weight * entropy - gain, kl.detach(), kl.new_zeros(()), entropy.detach())

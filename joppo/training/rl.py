@@ -12,7 +12,7 @@ from joppo.policy.rows import Completions
 from joppo.policy.vision import View
 from joppo.rewards import group_advantages
 from joppo.tasks.task import Answers
-from joppo.training.objective import grpo, per_token, token_weights
+from joppo.training.objective import Objective, grpo, per_token, token_weights
 from joppo.training.ranks import Ranks
 from joppo.training.settings import RLSettings
 from joppo.training.stage import Lesson, Readable, Stage
@@ -38,11 +38,9 @@ class RL(Stage):
             photos, answers, lengths, own = self.gather(views, self.parse(lesson.policy, completions), completions)
             if not photos:
                 continue
-            rewards, found = lesson.policy.task.reward(photos, answers, lesson.reward)
-            valid = torch.tensor([[answer is not None for answer in group] for group in answers])
-            advantages = group_advantages(rewards + settings.format_reward * valid)
-            shares += self.accumulate(lesson.policy, views, completions, advantages[own].float(), rollouts)
-            found |= describe(rewards, advantages, valid, lengths)
+            credit, found = self.credit(lesson, photos, answers)
+            shares += self.accumulate(lesson.policy, views, completions, credit[own].float(), rollouts)
+            found["tokens"] = lengths.double().mean().item()
             logs |= {lesson.prefix + name: value for name, value in found.items()}
         return {f"train/{name}": value for name, value in (self.descend(shares) | logs).items()}
 
@@ -59,40 +57,51 @@ class RL(Stage):
         start = sum(map(len, photos[: self.ranks.rank]))
         return sum(photos, []), sum(everyones, []), torch.cat(lengths), slice(start, start + len(views))
 
+    def credit(self, lesson: Lesson, photos: Sequence[Photo], answers: Answers) -> tuple[Tensor, dict[str, float]]:
+        """The advantages [B, G], and figures to log."""
+        rewards, logs = lesson.policy.task.reward(photos, answers, lesson.reward, self.settings.group)
+        parsed = torch.tensor([[answer is not None for answer in own] for own in answers])
+        advantages = group_advantages(rewards + self.settings.format_reward * parsed)
+        return advantages, logs | self.describe(rewards, advantages, answers)
+
     def accumulate(
-        self, policy: Policy, views: Sequence[View], completions: Completions, advantages: Tensor, rollouts: int
+        self, policy: Policy, views: Sequence[View], completions: Completions, credit: Tensor, rollouts: int
     ) -> list[dict[str, Tensor]]:
         """Add up the objective's gradient, a chunk of photos at a time."""
-        settings, shares = self.settings, []
+        shares = []
         with policy.updating(len(views)) as slices:
             for rows in slices:
-                part, reference = completions[rows], None
-                if settings.kl:
-                    with torch.no_grad(), policy.adapter.swapped(self.reference):
-                        reference, _ = policy.log_probs(views[rows], part, settings.temperature)
-                log_probs, entropy = policy.log_probs(views[rows], part, settings.temperature)
-                weights = token_weights(part.chosen, rollouts).to(policy.device)
-                objective = grpo(
-                    log_probs,
-                    part.log_probs[part.chosen].to(policy.device),
-                    log_probs.detach() if reference is None else reference,
-                    per_token(advantages[rows], part.chosen).to(policy.device),
-                    weights,
-                    settings.clip,
-                    settings.kl,
+                found = self.objective(policy, views[rows], completions[rows], credit[rows].to(policy.device), rollouts)
+                self.manual_backward(found.loss)
+                shares.append(
+                    {key: value.detach() for key, value in vars(found).items() if key != "kl" or self.settings.kl}
                 )
-                self.manual_backward(objective.loss)
-                share = {"loss": objective.loss.detach(), "clipped": objective.clipped, "entropy": weights @ entropy}
-                shares.append(share if reference is None else share | {"kl": objective.kl})
         return shares
 
+    def objective(
+        self, policy: Policy, views: Sequence[View], completions: Completions, credit: Tensor, rollouts: int
+    ) -> Objective:
+        settings, chosen, reference = self.settings, completions.chosen.to(policy.device), None
+        if settings.kl:
+            with torch.no_grad(), policy.adapter.swapped(self.reference):
+                reference, _ = policy.log_probs(views, completions, settings.temperature)
+        log_probs, entropy = policy.log_probs(views, completions, settings.temperature)
+        return grpo(
+            log_probs,
+            completions.log_probs[completions.chosen].to(policy.device),
+            log_probs.detach() if reference is None else reference,
+            per_token(credit, chosen),
+            token_weights(chosen, rollouts),
+            settings.clip,
+            settings.kl,
+            entropy,
+        )
 
-def describe(rewards: Tensor, advantages: Tensor, valid: Tensor, lengths: Tensor) -> dict[str, float]:
-    logs = {
-        "reward": rewards,
-        "reward_std": rewards.std(1),
-        "flat_groups": (advantages == 0).all(1),
-        "parse_failures": ~valid,
-        "tokens": lengths,
-    }
-    return {name: values.double().mean().item() for name, values in logs.items()}
+    @staticmethod
+    def describe(rewards: Tensor, advantages: Tensor, answers: Answers) -> dict[str, float]:
+        return {
+            "reward": rewards.mean().item(),
+            "reward_std": rewards.std(1).mean().item(),
+            "flat_groups": (advantages == 0).all(1).double().mean().item(),
+            "parse_failures": sum(own.count(None) for own in answers) / rewards.numel(),
+        }

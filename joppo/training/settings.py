@@ -55,6 +55,8 @@ class RLSettings(Schedule):
     kl: float
     free: bool
     format_reward: float
+    summed: bool = False
+    entropy: float = 0.0
 
     def __post_init__(self) -> None:
         self.check("rl", 2)
@@ -62,6 +64,7 @@ class RLSettings(Schedule):
         check_range("rl.temperature", self.temperature, 0, above=True)
         check_range("rl.clip", self.clip, 0, 1, above=True)
         check_range("rl.kl", self.kl, 0)
+        check_range("rl.entropy", self.entropy, 0, math.inf if self.summed else 0)
         check_range("rl.format_reward", self.format_reward, 0)
 
 

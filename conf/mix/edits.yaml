@@ -1,0 +1,15 @@
+# @package mix.edits
+# Edits of the main data set's photos, each of which spoils one attribute. With weight 0 they only test.
+weight: 0
+data: ${data}
+task:
+  _target_: joppo.tasks.spoiled.Spoiled
+  train_size: 1600
+  val_size: 160
+  test_size: 480
+  attributes: ${task.attributes}
+  style: ${task.style}
+  reason_tokens: ${task.reason_tokens}
+  question: ${task.question}
+  show_form: ${task.show_form}
+  overall_first: ${task.overall_first}

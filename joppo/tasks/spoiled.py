@@ -1,0 +1,73 @@
+"""Score photos in which one attribute has been spoiled. It teaches, and tests, that attributes mean what they say.
+
+The model sees the scoring task's own prompt. No attribute is labelled: only the edit is known. This task is ours.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from joppo.data.edits import EDITS
+from joppo.data.photos import Photo, spelling
+from joppo.data.splits import lot
+from joppo.errors import check_range
+from joppo.tasks.form import Values
+from joppo.tasks.scoring import Scoring
+from joppo.tasks.task import Answers
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from joppo.rewards import Reward
+
+FALL = 1.0  # of the spoiled attribute, on 1 to 5
+
+
+class Spoiled(Scoring):
+    headline, needs = "specificity", "ratings, and an attribute that an edit spoils,"
+
+    def __init__(self, train_size: int, val_size: int, test_size: int, **scoring: Any) -> None:
+        self.sizes = {"train": train_size, "val": val_size, "test": test_size}
+        for split, size in self.sizes.items():
+            check_range(f"mix.edits.task.{split}_size", size, 4, whole=True)
+        super().__init__(**scoring)
+
+    @property
+    def title(self) -> str:
+        return "Edits"
+
+    def examples(self, photos: Sequence[Photo], split: str) -> list[Photo]:
+        """An edit of each of some photos, with the attributes in turn. A held-out edit comes after its original."""
+        kinds = [
+            [kind for kind, edit in EDITS.items() if (edit.attribute, edit.held_out) == (name, split != "train")]
+            for name in sorted({edit.attribute for edit in EDITS.values()} & set(self.attributes))
+        ]
+        rated = super().examples(photos, split) if kinds else []
+        # Training photos are in an order that `data.train_size` keeps, so runs of any size share their edits.
+        rated = rated if split == "train" else sorted(rated, key=lambda photo: lot("edit", spelling(photo.name)))
+        found = []
+        for index, photo in enumerate(rated[: self.sizes[split]]):
+            turn, attribute = divmod(index, len(kinds))
+            found += [photo] * (split != "train") + [
+                replace(photo, edit=kinds[attribute][turn % len(kinds[attribute])])
+            ]
+        return found
+
+    def wanted(self, photo: Photo) -> list[float]:
+        """The attributes stay at the original's rating, but for the spoiled one."""
+        return [max(1, photo.mos - FALL * (name == EDITS[photo.edit].attribute)) for name in self.attributes]
+
+    def true_target(self, photo: Photo, rng: np.random.Generator) -> Values:
+        shifts = dict(zip(self.attributes, np.array(self.wanted(photo)) - photo.mos, strict=True))
+        return {name: float(value) + shifts.get(name, 0) for name, value in super().true_target(photo, rng).items()}
+
+    def reward(
+        self, photos: Sequence[Photo], answers: Answers, of_scores: "Reward | None", group: int
+    ) -> tuple["Tensor", dict[str, float]]:
+        from joppo.rewards.ranking import closeness
+
+        attributes = self.table(answers)[..., :-1]
+        near = closeness(attributes, attributes.new_tensor([self.wanted(photo) for photo in photos]))
+        return near.mean(-1).nan_to_num(0), {}

@@ -1,0 +1,49 @@
+"""Edit specificity, and training on edits."""
+
+import pytest
+import torch
+from helpers import QUICK, metrics_of, rows_of, train
+
+from joppo.data.edits import EDITS
+from joppo.data.splits import Scale
+from joppo.evaluation.specificity import Specificity
+from joppo.policy.verdict import Verdict
+from joppo.tasks.spoiled import Spoiled
+
+TASK = Spoiled(32, 8, 8, style="levels")
+
+
+def test_held_out_photos_get_only_kinds_of_edit_that_training_never_sees(splits):
+    trained = {photo.edit for photo in TASK.examples(splits.train, "train")}
+    tested = {photo.edit for photo in TASK.examples(splits.test, "test")} - {""}
+    assert trained | tested == set(EDITS) and not trained & tested
+    assert {EDITS[kind].attribute for kind in tested} == {"composition", "color", "depth_of_field", "lighting"}
+
+
+@pytest.mark.parametrize(("spoiled", "others", "wanted"), [(-1, -0.5, 1), (-0.5, -1, 0), (0.1, 0.5, 0), (0, 0, 0)])
+def test_an_edit_counts_when_its_attribute_falls_and_falls_the_most(splits, spoiled, others, wanted):
+    def verdict(photo):
+        change = {name: spoiled if name == EDITS[photo.edit].attribute else others for name in TASK.names if photo.edit}
+        return Verdict(photo.name, {name: 2 + at / 2 + change.get(name, 0) for at, name in enumerate(TASK.names)})
+
+    photos = TASK.examples(splits.test, "test")
+    found = Specificity(TASK, photos, list(map(verdict, photos)), Scale()).metrics()
+    assert (found["count"], found["specificity"], found["color/specificity"]) == (8, wanted, wanted)
+
+
+def test_the_best_answer_to_an_edit_lowers_its_attribute_alone(splits):
+    photo = next(one for one in TASK.examples(splits.train, "train") if one.edit == "blur" and one.mos > 2)
+    same = dict.fromkeys(TASK.names, photo.mos)
+    lower = [same | {name: photo.mos - 1} for name in ("depth_of_field", "color")]
+    rewards, _ = TASK.reward([photo], [[lower[0], same, lower[1], None]], None, 4)
+    miss = torch.e**-2  # a whole point is two standard deviations
+    assert rewards[0].tolist() == pytest.approx([1, (4 + miss) / 5, (3 + 2 * miss) / 5, 0])
+
+
+def test_a_run_trains_on_edits_and_reports_them(tmp_path, show):
+    run = train(tmp_path, *QUICK, "mix=[edits]", "mix.edits.weight=1", "rl.summed=true", "rl.entropy=0.1")
+    rows = rows_of(run.sheet("predictions", "edits"))
+    changes = [{key.removesuffix("_change"): float(row[key]) for key in list(row)[2:-1]} for row in rows]
+    hits = [min(one.values()) == one[EDITS[row["edit"]].attribute] < 0 for row, one in zip(rows, changes, strict=True)]
+    assert metrics_of(run)["test/edits/specificity"] == sum(hits) / 12 and all(any(one.values()) for one in changes)
+    assert "train/edits/reward" in run.read_history()[-1] and "fell most" in show(run.report).inner_text("body")

@@ -1,0 +1,127 @@
+"""`joppo teach`, against a local server that misbehaves and with a real small model."""
+
+import base64
+import io
+import json
+import re
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from helpers import cli, rated_table, train
+from PIL import Image
+
+KEY = "sk-for-this-test-only"
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Each photo's request meets the server's next fate, then a good answer."""
+
+    def do_POST(self):
+        server = self.server
+        image, text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        assert Image.open(io.BytesIO(base64.b64decode(image["image_url"]["url"].partition(",")[2]))).size == (64, 48)
+        rating = float(re.search(r"rated the photo (\d\.\d)", text["text"])[1])
+        with server.lock:
+            fate = server.fates.pop(0) if server.fates else "good"
+            server.asked.append(text["text"])
+        overall = (1 if rating > 3 else 5) if fate == "contrary" else rating
+        answer = f"Reason:\nColor: Warm.\nOverall: Fine.\nScores:\nColor: 3.25; Overall: {overall}"
+        message = {"role": "assistant", "content": {"chatty": "Lovely!", "empty": None}.get(fate, answer)}
+        choice = {"index": 0, "message": message, "finish_reason": "length" if fate == "length" else "stop"}
+        body = json.dumps({"error": KEY} if isinstance(fate, int) else {"choices": [choice]}).encode()
+        body = body[:30] if fate == "half a body" else body
+        self.send_response(fate if isinstance(fate, int) else 200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body) + 50 * (fate == "hang up")))
+        self.send_header("retry-after-ms", "1")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.fates, server.asked, server.lock = [], [], threading.Lock()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def data(tmp_path):
+    root = rated_table(tmp_path / "photos")
+    return ["data=table", f"data.root={root}", "task.attributes=[color]", f"sft.file={tmp_path}/answers.jsonl"]
+
+
+def teach(server, data, *more):
+    url = f"teacher.url=http://127.0.0.1:{server.server_port}/v1"
+    return cli("teach", *data, "teacher=endpoint", url, "teacher.model=big", "teacher.retries=2", *more)
+
+
+def counts(capsys):
+    return {end: int(count) for count, end in re.findall(r"^ +(\d+) (.*)$", capsys.readouterr().out, re.MULTILINE)}
+
+
+def test_bad_answers_are_counted_failures_are_retried_and_nothing_is_paid_for_twice(server, data, tmp_path, capsys):
+    server.fates = [
+        429,
+        429,
+        "good",
+        500,
+        "hang up",
+        "good",
+        "length",
+        "chatty",
+        "empty",
+        "contrary",
+        503,
+        503,
+        503,
+        "half a body",
+    ]
+    assert teach(server, data, "teacher.workers=1") == 3
+    dropped = {"dropped (cut off)": 1, "dropped (does not parse)": 2, "dropped (contradicts the label)": 1}
+    failed = {"failed (InternalServerError)": 1, "failed (not a chat completion)": 1}
+    assert counts(capsys) == {"kept": 22, **dropped, **failed}
+
+    before = len(server.asked)
+    assert teach(server, data) == teach(server, data) == 0
+    assert len(server.asked) == before + 2 and counts(capsys) == {"kept": 24, **dropped}
+    lines = [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
+    assert {(one["origin"], one["teacher"]) for one in lines} == {("model-labelled", "big")}
+    assert len({one["image"] for one in lines}) == len(lines) == 24
+    assert len(Counter(one["question"] for one in lines)) == 4 and not any("rated" in one["question"] for one in lines)
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+    run = train(tmp_path / "run", *data, "logger.mode=disabled", "trainer.max_steps=0", "sft.epochs=2")
+    history = run.read_history()
+    assert history[5]["sft/loss"] < history[0]["sft/loss"] and not json.loads(run.samples.read_text())["twins"]
+
+
+@pytest.mark.parametrize(("fate", "message", "most"), [(401, "answered 401", 3), (500, "20 requests in a row", 66)])
+def test_a_server_that_cannot_help_stops_the_job_and_keeps_what_was_done(server, data, tmp_path, fate, message, most):
+    server.fates = ["good", "good", *[fate] * 200]
+    said = teach(server, data, "teacher.workers=1")
+    assert message in said and KEY not in said and len(server.asked) <= 2 + most
+    assert len((tmp_path / "answers.jsonl").read_text().splitlines()) == 2
+
+
+def test_a_file_of_the_users_own_is_left_alone(server, data, tmp_path):
+    (tmp_path / "answers.jsonl").write_text("mine")
+    assert "not written by joppo" in teach(server, data)
+    assert (tmp_path / "answers.jsonl").read_text() == "mine" and not server.asked
+
+
+def test_smolvlm_teaches(data, tmp_path, capsys):
+    small = ["teacher=smolvlm_256m", "teacher.backbone.side=64", "task.reason_tokens=4", "data.train_size=4"]
+    assert cli("teach", *data, *small) == 0
+    found = counts(capsys)
+    assert sum(found.values()) == 4 and set(found) <= {"kept", "dropped (contradicts the label)"}
+    assert len((tmp_path / "answers.jsonl").read_text().splitlines()) == found.get("kept", 0)
