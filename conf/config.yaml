@@ -39,6 +39,7 @@ sft:
   warm_steps: 40
   batch_size: 32
   lr: 1e-4
+  whole_lr: 2.5e-5 # for `small`'s projection, which has no LoRA
   warmup: 0.03
 
 # Stage 2. The group and the rate are the paper's. The rest is ours; the paper's batch is 512.
@@ -47,12 +48,13 @@ rl:
   batch_size: 64 # photos in a step, over all ranks
   group: 6
   lr: 8e-6
+  whole_lr: 2.5e-5
   warmup: 0.03
   temperature: 1.0
   clip: 0.2
   kl: 0.04 # 0 also skips the reference's forward pass
-  entropy: 0 # the weight of a bonus for it, with `summed`
   summed: false # true sums the reward over each score's values; it needs task.style=levels
+  entropy: 0.06 # with `summed`, the weight of a bonus that keeps scores off their nearest level
   free: false # true lets the model write anything, as the paper does
   format_reward: 1.0 # for an answer that parses, which all do unless `free`
 

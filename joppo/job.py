@@ -203,7 +203,7 @@ class Job:
 
     def finish(self, tests: Sequence[Results], found: Metrics, skipped: dict[str, str]) -> None:
         folder, sections = self.folder, []
-        twins = [twin for part in self.parts for twin in part.splits.twins]
+        twins = list(dict.fromkeys(twin for part in self.parts for twin in part.splits.twins))
         metrics = found | {"skipped": len(skipped), "twins": len(twins)} | _metrics("test", self.parts, tests)
         for part, test in zip(self.parts, tests, strict=True):
             test.write(folder.sheet("predictions", part.name), folder.sheet("test_labels", part.name))

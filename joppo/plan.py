@@ -98,7 +98,7 @@ class Plan:
         if rl.free and not all(part.task.form.writable for part in trained):
             raise InputError("rl.free=true needs a model that writes, with task.style=reasoned or scores.")
         if rl.summed and any(part.task.form.writable for part in trained):
-            raise InputError("rl.summed=true needs task.style=levels. Set it to false, with rl.entropy=0.")
+            raise InputError("rl.summed=true needs task.style=levels. Set one or the other.")
         if sft.file:
             parts = _with_answers(parts, Path(sft.file).expanduser())
         labels["data"] = fingerprint(*(photos for part in parts for photos in part.used.values()))

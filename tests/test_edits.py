@@ -1,7 +1,6 @@
 """Edit specificity, and training on edits."""
 
 import pytest
-import torch
 from helpers import QUICK, metrics_of, rows_of, train
 
 from joppo.data.edits import EDITS
@@ -36,8 +35,8 @@ def test_the_best_answer_to_an_edit_lowers_its_attribute_alone(splits):
     same = dict.fromkeys(TASK.names, photo.mos)
     lower = [same | {name: photo.mos - 1} for name in ("depth_of_field", "color")]
     rewards, _ = TASK.reward([photo], [[lower[0], same, lower[1], None]], None, 4)
-    miss = torch.e**-2  # a whole point is two standard deviations
-    assert rewards[0].tolist() == pytest.approx([1, (4 + miss) / 5, (3 + 2 * miss) / 5, 0])
+    # A score that is a whole point out costs 2, in a mean over five.
+    assert rewards[0].tolist() == pytest.approx([1.25, 1.25 * 0.6, 1.25 * 0.2, 1.25 * -31])
 
 
 def test_a_run_trains_on_edits_and_reports_them(tmp_path, show):

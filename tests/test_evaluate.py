@@ -20,7 +20,7 @@ SCORED = (RATED + RNG.normal(0, 0.2, (200, 6))).round(2)
 
 @pytest.fixture
 def files(tmp_path):
-    header = ["imageName", "sessionId", *para.COLUMNS.values(), para.OVERALL, "qualityScore_mean", "willingness_mean"]
+    header = ["imageName", "sessionId", *para.COLUMNS.values(), para.OVERALL, "difficulty_-1", "difficulty_1"]
     write_sheet(
         tmp_path / "labels.csv", header, ([name, "s1", *row, 2, 3] for name, row in zip(NAMES, RATED, strict=True))
     )

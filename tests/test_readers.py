@@ -77,7 +77,12 @@ def test_picd_joins_a_photos_labels_within_a_row_and_across_rows(root):
 def test_mmperspective_takes_other_keys_and_keeps_a_photos_questions_in_one_split(root):
     for file in root.glob("MMPerspective/root_v3/*/data.json"):
         records = [
-            {"Image": one["image"], "q": f"Number {n}?", "options": {"B": "B. Two", "A": "One"}, "answer": "(b)" if n < 2 else "a"}
+            {
+                "Image": one["image"],
+                "q": f"Number {n}?",
+                "options": {"B": "B. Two", "A": "One"},
+                "answer": "(b)" if n < 2 else "a",
+            }
             for one in json.loads(file.read_text())
             for n in range(3)
         ]

@@ -142,7 +142,9 @@ def test_smoke_runs_when_installed_outside_the_checkout(source, tmp_path):
 
 @slow
 @pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks_run_top_to_bottom(notebook, tmp_path):
+def test_notebooks_run_top_to_bottom(notebook, tmp_path, monkeypatch):
+    quick = "model=tiny task.style=levels rl.batch_size=8 trainer.max_steps=2 data.train_size=16 logger.mode=disabled"
+    monkeypatch.setenv("JOPPO_SETTINGS", quick)
     pages = nbformat.read(notebook, 4)
     nbclient.NotebookClient(pages, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert any("image/png" in output.get("data", {}) for cell in pages.cells for output in cell.get("outputs", []))

@@ -2,5 +2,6 @@
 # Pretrained weights on synthetic scenes. It needs no data, GPU or account.
 defaults:
   - override /data: scenes
+  - override /reward: anchored
   - override /model: small
 trainer: {devices: 1, max_steps: 120, val_check_interval: 10}

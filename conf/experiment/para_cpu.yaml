@@ -1,7 +1,9 @@
 # @package _global_
-# para_joint on `small`, sized for two cores. It needs data.root.
+# The best judge that we can train on two cores: `small`, with our additions to the reward. It needs data.root.
 defaults:
   - override /data: para_sample
-  - override /reward: joint
+  - override /reward: anchored
   - override /model: small
-trainer: {accelerator: cpu, max_steps: 1000, val_check_interval: 100}
+  - override /mix: [edits]
+mix: {edits: {weight: 0.5}}
+trainer: {accelerator: cpu, max_epochs: 3}

@@ -4,3 +4,4 @@ defaults:
   - override /data: para
   - override /reward: joint
   - override /model: qwen2_5_vl_7b
+  - override /mix: [edits] # for the test alone

@@ -6,12 +6,12 @@ model:
     _target_: joppo.policy.backbones.small.Small
     name: HuggingFaceTB/SmolLM2-135M
     revision: null
-    layers: 2
+    layers: 1
     tower: google/siglip-base-patch16-224
     tower_revision: null
   adapter: {rank: 16}
   chunking: {sample_rows: 64, update_rows: 16}
 task: {style: levels}
 sft: {warm_steps: 150, batch_size: 16, lr: 3e-3}
-rl: {batch_size: 16, lr: 1.5e-4, kl: 0.002} # its stage 1 knows nothing that is worth staying close to
+rl: {batch_size: 32, group: 2, lr: 3e-3, summed: true, kl: 0} # its stage 1 knows nothing worth staying close to
 checkpoint: {every_n_steps: 50}

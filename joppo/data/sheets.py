@@ -97,6 +97,10 @@ def _key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 
 
+def _snake(heading: str) -> str:
+    return re.sub(r"\s+", "_", heading.strip().lower())
+
+
 def _keys(headings: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
     keys = [_key(heading) for heading in headings]
     renamed = {_key(alias): _key(name) for alias, name in aliases.items() if _key(name) not in keys}
@@ -140,9 +144,12 @@ def read_sheet(
         headings = next(reader)
         header = _keys(headings, aliases or {})
         named = {name: header.index(_key(name)) for name in (*required, *optional) if _key(name) in header}
-        rest = [at for at, key in enumerate(header) if others and key and at not in named.values()]
-        columns = named | {re.sub(r"[\W_]+", "_", headings[at].lower()).strip("_"): at for at in rest}
-        if twice := [name for name, at in columns.items() if header.count(header[at]) > 1]:
+        rest = [
+            (_snake(headings[at]), at) for at, key in enumerate(header) if others and key and at not in named.values()
+        ]
+        columns = named | dict(rest)
+        twice = [name for name, at in named.items() if header.count(header[at]) > 1]
+        if twice := twice + [name for name, at in rest if columns[name] != at]:
             raise InputError(f"{path} has two columns named `{twice[0]}`. Delete or rename one.")
         width = max(index for index, heading in enumerate(header) if heading) + 1
         for record in reader:

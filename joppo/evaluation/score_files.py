@@ -24,7 +24,7 @@ ALIASES = {
 }
 KNOWN = list(dict.fromkeys([*para.COLUMNS, *aadb.COLUMNS]))
 NO_ATTRIBUTE = re.compile(
-    r"image|overall|split|error|id|index|rank|unnamed_\d+|\w*(score|votes|width|height)\w*|\w+_(std|spread|reason|id)"
+    r"image|overall|split|error|id|index|rank|unnamed:_\d+|\w*(score|votes|width|height)\w*|\w+_(std|spread|reason|id)"
 )
 
 

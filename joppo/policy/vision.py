@@ -46,13 +46,13 @@ class Vision:
         self.cache = cache if cache and cache.limit and not trained else None
         self.skipped: dict[str, str] = {}  # why each unreadable photo was, by name
         # A model in a folder has no revision, and may be replaced under the same name.
-        folders = [Path(value) for value in backbone.settings.values() if Path(str(value)).is_absolute()]
+        folders = [Path(value) for value in backbone.tower_settings.values() if Path(str(value)).is_absolute()]
         stamps = sorted(file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.safetensors"))
         placement = backbone.placement
         model = [
             EDITION,
             type(backbone).__name__,
-            backbone.settings,
+            backbone.tower_settings,
             stamps,
             placement.tower_dtype,
             placement.device.type,

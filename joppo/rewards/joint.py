@@ -9,7 +9,7 @@ from torch import Tensor
 from joppo.errors import InputError, check_range
 from joppo.rewards.base import Reward
 from joppo.rewards.moments import moments
-from joppo.rewards.ranking import closeness, rank_fidelity
+from joppo.rewards.ranking import closeness, nearness, rank_fidelity
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class JointReward(Reward):
         `batch` (one mean and covariance for all rollouts, the most literal reading of eq. 13 to 16).
     weights: how far each attribute is trusted, from 0 (removed) to 1 (the paper).
     calibration: the weight of a term for an overall score near the label; 0 is the paper.
-    anchor: the same for the attributes, which ranks alone push to the ends of the scale.
+    anchor: the weight of a term that holds every score near the label; 0 is the paper.
     """
 
     covariance: str = "within"
@@ -43,7 +43,7 @@ class JointReward(Reward):
     def compute(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor) -> Tensor:
         mean, variance = self.condition(attributes, overall, valid)
         rank = rank_fidelity(mean, mean, valid, variance, mos, self.gamma)
-        anchored = closeness(attributes, mos[:, None]).mean(-1)
+        anchored = nearness(torch.cat([attributes, overall[..., None]], -1), mos[:, None])
         return rank + self.calibration * closeness(overall, mos) + self.anchor * anchored
 
     def condition(self, attributes: Tensor, overall: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:

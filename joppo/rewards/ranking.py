@@ -1,4 +1,4 @@
-"""The two terms that the ranking rewards share."""
+"""The terms that the ranking rewards share."""
 
 import torch
 from torch import Tensor
@@ -29,3 +29,11 @@ def rank_fidelity(own: Tensor, rivals: Tensor, counted: Tensor, variance: Tensor
 def closeness(overall: Tensor, mos: Tensor) -> Tensor:
     """The calibration term, which is ours: ranks alone push scores to the ends of the scale."""
     return torch.exp(-0.5 * ((overall - mos[:, None]) / 0.5) ** 2)
+
+
+def nearness(scores: Tensor, wanted: Tensor) -> Tensor:
+    """The anchor term [B, G] of `scores` [B, G, k], which is ours. It is 1 where all are as `wanted` [B, k or 1].
+
+    It is as curved as `closeness`, but has no flat tails, so the best answer in doubt is the mean and not the mode.
+    """
+    return 1 - 2 * ((scores - wanted[:, None]) ** 2).mean(-1)

@@ -22,16 +22,19 @@ if TYPE_CHECKING:
 
     from joppo.rewards import Reward
 
-FALL = 1.0  # of the spoiled attribute, on 1 to 5
+LEAST = 1 - 2 * 4**2  # that any scores could earn, and so what an answer earns if it does not parse
+WORTH = 1.25  # as much as `reward=anchored` gives the attributes of a photo that is not edited
 
 
 class Spoiled(Scoring):
     headline, needs = "specificity", "ratings, and an attribute that an edit spoils,"
 
-    def __init__(self, train_size: int, val_size: int, test_size: int, **scoring: Any) -> None:
+    def __init__(self, train_size: int, val_size: int, test_size: int, fall: float = 1.0, **scoring: Any) -> None:
         self.sizes = {"train": train_size, "val": val_size, "test": test_size}
         for split, size in self.sizes.items():
             check_range(f"mix.edits.task.{split}_size", size, 4, whole=True)
+        check_range("mix.edits.task.fall", fall, 0, 4, above=True)
+        self.fall = fall
         super().__init__(**scoring)
 
     @property
@@ -57,7 +60,7 @@ class Spoiled(Scoring):
 
     def wanted(self, photo: Photo) -> list[float]:
         """The attributes stay at the original's rating, but for the spoiled one."""
-        return [max(1, photo.mos - FALL * (name == EDITS[photo.edit].attribute)) for name in self.attributes]
+        return [max(1, photo.mos - self.fall * (name == EDITS[photo.edit].attribute)) for name in self.attributes]
 
     def true_target(self, photo: Photo, rng: np.random.Generator) -> Values:
         shifts = dict(zip(self.attributes, np.array(self.wanted(photo)) - photo.mos, strict=True))
@@ -66,8 +69,8 @@ class Spoiled(Scoring):
     def reward(
         self, photos: Sequence[Photo], answers: Answers, of_scores: "Reward | None", group: int
     ) -> tuple["Tensor", dict[str, float]]:
-        from joppo.rewards.ranking import closeness
+        from joppo.rewards.ranking import nearness
 
         attributes = self.table(answers)[..., :-1]
-        near = closeness(attributes, attributes.new_tensor([self.wanted(photo) for photo in photos]))
-        return near.mean(-1).nan_to_num(0), {}
+        near = nearness(attributes, attributes.new_tensor([self.wanted(photo) for photo in photos]))
+        return WORTH * near.nan_to_num(LEAST), {}

@@ -1,7 +1,7 @@
 """The training settings, checked as they are made. Nothing here imports torch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from joppo.errors import InputError, check_range
 
@@ -13,10 +13,12 @@ class Schedule:
     batch_size: int  # photos in one step, over all ranks
     lr: float
     warmup: float  # a share of the steps
+    whole_lr: float = field(default=0.0, kw_only=True)  # for a module that trains without LoRA
 
     def check(self, stage: str, fewest: int) -> None:
         check_range(f"{stage}.batch_size", self.batch_size, fewest, whole=True)
         check_range(f"{stage}.lr", self.lr, 0, above=True)
+        check_range(f"{stage}.whole_lr", self.whole_lr, 0)
         check_range(f"{stage}.warmup", self.warmup, 0, 1)
 
     def steps_per_epoch(self, photos: int) -> int:
@@ -64,7 +66,7 @@ class RLSettings(Schedule):
         check_range("rl.temperature", self.temperature, 0, above=True)
         check_range("rl.clip", self.clip, 0, 1, above=True)
         check_range("rl.kl", self.kl, 0)
-        check_range("rl.entropy", self.entropy, 0, math.inf if self.summed else 0)
+        check_range("rl.entropy", self.entropy, 0)
         check_range("rl.format_reward", self.format_reward, 0)
 
 

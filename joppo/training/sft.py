@@ -57,7 +57,7 @@ class WarmStart(Supervised):
     """Its targets are random, so any later gain is the reward's."""
 
     title = "Stage 1 (warm start)"
-    whole_rate = 0.0  # random targets would only teach a projection to hide the photo
+    trains_whole = False  # random targets would only teach a projection to hide the photo
 
     def target(self, policy: Policy, view: View, rng: np.random.Generator) -> Values:
         return policy.task.random_target(view.photo, rng)

@@ -49,7 +49,7 @@ class Stage(pl.LightningModule):
     counter: str  # the logged key that counts this stage's steps
     number: int
     fewest = 1  # photos of each lesson in a step
-    whole_rate = 0.25  # a module that trains without LoRA learns at this share of the rate
+    trains_whole = True  # the modules that have no LoRA
 
     def __init__(
         self,
@@ -90,8 +90,8 @@ class Stage(pl.LightningModule):
     def configure_optimizers(self) -> Any:
         named = self.policy.adapter.parameters.items()
         groups = [
-            {"params": [value for name, value in named if ("lora_" in name) == lora], "lr": self.schedule.lr * rate}
-            for lora, rate in ((True, 1), (False, self.whole_rate))
+            {"params": [value for name, value in named if ("lora_" in name) == lora], "lr": rate}
+            for lora, rate in ((True, self.schedule.lr), (False, self.schedule.whole_lr * self.trains_whole))
         ]
         optimizer = torch.optim.AdamW(groups, weight_decay=0, fused=True)
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.schedule.factor(self.steps, step))

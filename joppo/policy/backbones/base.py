@@ -24,7 +24,7 @@ transformers.logging.set_verbosity_error()
 class Backbone(ABC):
     """A vision tower and a decoder. Subclasses take their `settings` and a `placement` as arguments."""
 
-    settings: dict[str, Any]  # builds the same model again; stored in a judge and part of the cache key
+    settings: dict[str, Any]  # builds the same model again; stored in a judge
     placement: Placement
     model: Any  # the module that is adapted
     tower: list[nn.Module]
@@ -35,6 +35,11 @@ class Backbone(ABC):
     image_token: int
     side: int  # of the largest square photo that it takes
     trained_whole: Sequence[str] = ()  # modules that train without LoRA
+
+    @property
+    def tower_settings(self) -> dict[str, Any]:
+        """Those that decide what `encode` returns, and so are part of the cache's key."""
+        return self.settings
 
     def fit(self, size: Size) -> Size:
         """The size that a photo is resized to."""

@@ -80,6 +80,10 @@ class Small(Backbone):
             tower, revision=tower_revision, trust_remote_code=False
         )
 
+    @property
+    def tower_settings(self) -> dict[str, Any]:
+        return {key: self.settings[key] for key in ("tower", "tower_revision")}
+
     def encode(self, images: Sequence[Image.Image]) -> list[Tensor]:
         pixels = self.pixels(list(images), do_resize=False, return_tensors="pt")["pixel_values"]
         seen = self.tower[0](pixels.to(self.placement.device, self.placement.tower_dtype), output_hidden_states=True)

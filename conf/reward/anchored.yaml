@@ -1,0 +1,3 @@
+# Ours: the joint reward, with the attributes held to the scale too.
+defaults: [joint]
+anchor: 1.25

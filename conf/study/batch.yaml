@@ -1,0 +1,3 @@
+# @package _global_
+# One covariance for the step.
+reward: {covariance: batch}

@@ -1,0 +1,5 @@
+# @package _global_
+# Anchored, with a third of each batch given to edits.
+defaults:
+  - anchored
+mix: {edits: {weight: 0.5}}

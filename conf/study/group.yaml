@@ -1,0 +1,3 @@
+# @package _global_
+# Each photo's own covariance.
+reward: {covariance: group}

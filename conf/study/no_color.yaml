@@ -1,0 +1,3 @@
+# @package _global_
+# Colour is not trusted.
+reward: {weights: {color: 0}}

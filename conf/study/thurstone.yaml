@@ -1,0 +1,4 @@
+# @package _global_
+# Ranks by the overall score alone.
+defaults:
+  - override /reward: thurstone

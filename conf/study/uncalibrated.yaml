@@ -1,0 +1,3 @@
+# @package _global_
+# Ranks alone.
+reward: {calibration: 0}

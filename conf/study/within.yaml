@@ -1,0 +1,2 @@
+# @package _global_
+# The joint reward as it is by default.

@@ -1,0 +1,8 @@
+# @package _global_
+# For +experiment=para_study. docs/results.md has what it found.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: 0,1,2
+      +study: within,group,batch,thurstone,threshold,supervised,gamma_1,no_color,uncalibrated,paper,summed,anchored,edits
