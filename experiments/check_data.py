@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from statistics import mean
 
+from joppo.building import build
 from joppo.compose import composed, plain
 from joppo.data.splits import Splits
 from joppo.errors import InputError
-from joppo.plan import build
 from joppo.terminal import aligned
 
 # Photos and their mean rating. Where validation is carved from the training file, the two count together.

@@ -31,6 +31,7 @@ COLUMNS = {
     "ridge/cv_r2": "CV R²",
 }
 DRAWN = ("srcc", "mae", "attribute_srcc", "attribute_partial_srcc", "halo", "edits/specificity")
+CURVES = ["within", "paper", "summed", "anchored"]
 QUESTIONS = {
     "rewards": ["within", "group", "batch", "thurstone", "threshold", "supervised"],
     "settings": ["within", "gamma_1", "no_color", "uncalibrated", "paper"],
@@ -109,5 +110,5 @@ if __name__ == "__main__":
         if chosen := {name: found[name] for name in names if name in found}:
             print(f"\n{question}\n\n{table(chosen)}\n")
             dots(chosen).savefig(out / f"study_{question}.png", dpi=90)
-    if compared := {name: found[name] for name in ("within", "paper", "summed", "anchored") if name in found}:
+    if compared := {name: found[name] for name in CURVES if name in found}:
         by_rollouts(compared).savefig(out / "study_rollouts.png", dpi=90)

@@ -18,7 +18,7 @@ import transformers
 from torch import Tensor, nn
 from workloads import DEVICE, Workload, now, ours, stock
 
-from joppo.plan import build
+from joppo.building import build
 from joppo.policy.grammar import Rule, Words
 from joppo.policy.hardware import GIB
 from joppo.policy.kernels import linear

@@ -15,9 +15,9 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from joppo.building import unknown_setting
 from joppo.errors import InputError
 from joppo.evaluation.folder import flatten, is_incidental
-from joppo.plan import unknown_setting
 
 _HERE = Path(__file__).resolve().parent
 CONF = _HERE / "conf" if (_HERE / "conf").is_dir() else _HERE.parent / "conf"  # a wheel, or a checkout

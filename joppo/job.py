@@ -9,25 +9,21 @@ from typing import Any
 
 import filelock
 import torch
-from tqdm import tqdm
 
+from joppo.building import build
 from joppo.card import read_seen
 from joppo.data.batches import chunks
 from joppo.data.looks import looks
 from joppo.data.photos import Photo
 from joppo.errors import InputError
-from joppo.evaluation.choices import Choices
 from joppo.evaluation.folder import RunFolder, merit
 from joppo.evaluation.metrics import Metrics
 from joppo.evaluation.report import write_run_report
-from joppo.evaluation.results import Results
-from joppo.evaluation.scores import Scores
-from joppo.evaluation.specificity import Specificity
-from joppo.evaluation.summary import figure
+from joppo.examiner import Examiner
 from joppo.files import write_bytes, write_json
 from joppo.judge import load_adapter, save_judge
 from joppo.parts import Part, every_file, files_of, without_twins
-from joppo.plan import Plan, build, looks_cache
+from joppo.plan import Plan, looks_cache
 from joppo.policy.hardware import Placement, keep_freed_memory
 from joppo.policy.policy import Policy
 from joppo.terminal import logging_to, progress
@@ -43,7 +39,6 @@ from joppo.training.tracker import Tracker, WandbTracker
 
 log = logging.getLogger(__name__)
 
-RESULTS: dict[str, Any] = {"srcc": Scores, "accuracy": Choices, "specificity": Specificity}  # by a task's headline
 SAMPLE = 512  # training photos that the warm start, and a backbone's calibration, look at
 
 
@@ -86,28 +81,28 @@ class Job:
         self.parts = without_twins(plan.parts, self.looks, self.seen)
         self.trained = [part for part in self.parts if part.weight]
         for part in self.parts:
-            sizes = ", ".join(f"{len(photos):,} {split}" for split, photos in reversed(part.used.items()))
-            twins = f"; {len(part.splits.twins):,} copies of other splits' photos are left out" * bool(
-                part.splits.twins
-            )
-            log.info("%s%s: %s photos%s", part.title, " (synthetic)" * part.splits.synthetic, sizes, twins)
+            log.info("%s", part.description)
         self.policy = make_policy(plan.config, ranks.device)
         if plan.judge:
             load_adapter(self.policy.adapter, plan.judge)
-        self.policies = {
-            part.name: self.policy.for_task(part.task) if part.name else self.policy for part in self.parts
-        }
+        self.policies = {"": self.policy} | {part.name: self.policy.for_task(part.task) for part in self.parts[1:]}
         for part in self.parts:
             asked = [photo for split in part.used for photo in part.examples(split)]
             self.policies[part.name].check_length([*asked, *part.answers])
+        self.examiner = Examiner(self.parts, self.policies, ranks, tracker, self.shown)
         self.common = plan.config["seed"], ranks, plan.trainer.gradient_clip_val
 
     def run(self, shared: Path | None) -> None:
         found = self.train(shared) if self.trained else {}
-        tests = [self.score(part, "test", "Test") for part in self.parts]
+        tests = self.examiner.test()
         skipped = self.ranks.merged(self.policy.vision.skipped)
         if self.ranks.first:
-            self.finish(tests, found, skipped)
+            metrics = found | self.examiner.write(self.folder, tests, self.looks, skipped)
+            if self.trained:
+                self.save(metrics)
+            write_run_report(self.folder, metrics)
+            self.tracker.summarise(metrics, self.folder.judge)
+            write_json(self.folder.metrics, metrics)
         self.ranks.wait()
 
     def train(self, shared: Path | None) -> Metrics:
@@ -150,7 +145,7 @@ class Job:
 
     def calibrate(self, photos: Sequence[Photo]) -> None:
         vision, own, features = self.policy.vision, self.ranks.share(photos), []
-        with self.bar("Looking at training photos", len(own)) as bar:
+        with progress("Looking at training photos", len(own), "photo", self.shown) as bar:
             for views in vision.stream(chunks(own, self.policy.chunking.sample_rows)):
                 if readable := [view for view in views if not view.error]:
                     features.append(vision.features(readable).cpu())
@@ -166,60 +161,14 @@ class Job:
     def before(self) -> Metrics:
         """The validation metrics of stage 1's model, measured once."""
         known = [row for row in self.ranks.from_first(self.folder.read_history) if row.get("step") == 0]
-        metrics = known[0] if known else self.evaluate(0)
+        metrics = known[0] if known else self.examiner.validate(0)
         return {key.replace("val/", "before/", 1): value for key, value in metrics.items() if key != "step"}
-
-    def evaluate(self, step: int) -> Metrics:
-        """Only the first rank gets the metrics. The merit is the mean of the tasks' headlines."""
-        results = [self.score(part, "val", f"Validation at step {step}") for part in self.trained]
-        if not self.ranks.first:
-            return {}
-        metrics = _metrics("val", self.trained, results)
-        headlines = [f"val/{part.prefix}{part.task.headline}" for part in self.trained]
-        defined = [value for key in headlines if (value := metrics[key]) is not None]
-        metrics["val/merit"] = sum(defined) / len(headlines) if defined else None
-        self.tracker.record({"step": step, **metrics})
-        self.tracker.show([sample for one in results for sample in one.across_the_range(8)], step)
-        log.info("Step %d: %s", step, ", ".join(f"{key} {figure(metrics, key)}" for key in headlines))
-        return metrics
 
     def validate(self, step: int) -> None:
         """Keep the weights if they are the best so far. The file holds the figures that it is judged by."""
-        metrics, path = self.evaluate(step), self.folder.best
+        metrics, path = self.examiner.validate(step), self.folder.best
         if metrics and not (path.exists() and merit(checkpoints.load(path)["metrics"]) > merit(metrics)):
             checkpoints.save(self.rl.weights() | {"global_step": step, "metrics": metrics}, path)
-
-    def score(self, part: Part, split: str, title: str) -> Results:
-        policy, photos, scale = self.policies[part.name], part.examples(split), part.splits.scale
-        own, verdicts = self.ranks.share(photos), []
-        with self.bar(f"{title} ({part.splits.name})", len(own)) as bar:
-            for verdict in policy.score(own):
-                verdicts.append(verdict.on(scale))
-                bar.update()
-        return RESULTS[part.task.headline](part.task, photos, self.ranks.joined(verdicts), scale)
-
-    def bar(self, title: str, photos: int) -> tqdm:
-        return progress(title, photos, "photo", self.shown)
-
-    def finish(self, tests: Sequence[Results], found: Metrics, skipped: dict[str, str]) -> None:
-        folder, sections = self.folder, []
-        twins = list(dict.fromkeys(twin for part in self.parts for twin in part.splits.twins))
-        metrics = found | {"skipped": len(skipped), "twins": len(twins)} | _metrics("test", self.parts, tests)
-        for part, test in zip(self.parts, tests, strict=True):
-            test.write(folder.sheet("predictions", part.name), folder.sheet("test_labels", part.name))
-            about = {"title": part.title, "prefix": part.prefix, "headline": part.task.headline}
-            about |= {"synthetic": part.splits.synthetic, "trained": len(part.used.get("train", []))}  # type: ignore[dict-item]
-            names = {
-                "attributes": part.task.attributes,
-                "topics": sorted({one.topic or one.edit for one in part.examples("test")}),
-            }
-            sections.append(about | names | test.study(self.looks))
-        write_json(folder.samples, {"parts": sections, "skipped": list(skipped.items()), "twins": twins})
-        if self.trained:
-            self.save(metrics)
-        write_run_report(folder, metrics)
-        self.tracker.summarise(metrics, folder.judge)
-        write_json(folder.metrics, metrics)
 
     def save(self, metrics: Metrics) -> None:
         learned = files_of(photo for part in self.parts for photo in (*part.used.get("train", []), *part.answers))
@@ -231,8 +180,3 @@ class Job:
         }
         tasks = [part.task for part in self.parts]
         save_judge(self.folder.judge, self.policy.adapter, tasks, self.parts[0].splits.scale, about, seen)
-
-
-def _metrics(split: str, parts: Sequence[Part], results: Sequence[Results]) -> Metrics:
-    pairs = zip(parts, results, strict=True)
-    return {f"{split}/{part.prefix}{key}": value for part, one in pairs for key, value in one.metrics().items()}

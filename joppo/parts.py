@@ -34,6 +34,12 @@ class Part:
         return f"{self.task.title} on {self.splits.name}"
 
     @property
+    def description(self) -> str:
+        sizes = ", ".join(f"{len(self.examples(split)):,} {split}" for split in reversed(self.used))
+        twins = f"; {len(self.splits.twins):,} copies of other photos are left out" if self.splits.twins else ""
+        return f"{self.title}{' (synthetic)' * self.splits.synthetic}: {sizes}{twins}"
+
+    @property
     def used(self) -> dict[str, list[Photo]]:
         splits = {"test": self.splits.test, "val": self.splits.val, "train": self.splits.train}
         return splits if self.weight else {"test": self.splits.test}

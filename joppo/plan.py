@@ -1,68 +1,22 @@
 """A run's settings and data, built and checked before any model is downloaded. The quickest checks come first."""
 
 import copy
-import difflib
 import hashlib
-import inspect
 import json
-import re
-import sys
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from hydra.errors import InstantiationException
-from hydra.utils import get_object, instantiate
+from hydra.utils import get_object
 
+from joppo.building import MODEL_PARTS, PARTS, STAGE1_DATA, Node, build, check_keys, checked
 from joppo.card import FAMILIES, WEIGHTS, Card, find_judge
-from joppo.data.answers import read_answers
-from joppo.data.splits import Splits, fingerprint
+from joppo.data.splits import fingerprint
 from joppo.errors import InputError, check_range
 from joppo.evaluation.folder import decisive
+from joppo.mix import nodes_of, read_parts, with_answers, with_rewards
 from joppo.parts import Part
-from joppo.tasks.scoring import ATTRIBUTES
 from joppo.training import settings as kinds
-
-if TYPE_CHECKING:
-    from joppo.rewards import Reward
-
-Node = dict[str, Any]
-PARTS = (
-    *("seed", "datasets", "judge", "data", "task", "mix", "reward", "model"),
-    *("sft", "rl", "trainer", "checkpoint", "cache", "logger"),
-)
-STAGE1_DATA = ("teacher", "synthesis")  # settings of the commands that make it, which a run does not keep
-MODEL_PARTS = ("billions", "precision", "backbone", "adapter", "chunking")
-
-
-def build(node: Node, **more: Any) -> Any:
-    try:
-        return instantiate(node, _convert_="all", _partial_=True)(**more)
-    except InstantiationException as error:
-        raise InputError(str(error)) from error
-
-
-def check_keys(name: str, node: Node, known: Collection[str] | None = None) -> None:
-    """Refuse keys that are not `known` or, by default, arguments of the node's `_target_`."""
-    arguments = {} if known else dict(inspect.signature(get_object(node["_target_"])).parameters)
-    if any(one.kind is one.VAR_KEYWORD for one in arguments.values()):  # it passes the rest to its base class
-        arguments |= inspect.signature(get_object(node["_target_"]).__base__).parameters
-    known = known or ["_target_", *arguments]
-    for key, value in node.items():
-        if key in arguments and arguments[key].annotation is bool and not isinstance(value, bool):
-            raise InputError(f"{name}{key} is {value!r}: set it to true or false.")
-        if key not in known:
-            raise unknown_setting(f"{name}{key}", [f"{name}{other}" for other in node if other in known])
-
-
-def unknown_setting(key: str, settings: Collection[str]) -> InputError:
-    usable = [name for name in settings if not name.endswith("_target_")]
-    near = difflib.get_close_matches(key, usable, n=3, cutoff=0.75)
-    part = [name for name in usable if name.rpartition(".")[0] == key.rpartition(".")[0]]
-    advice = f"Did you mean {' or '.join(near)}?" if near else f"There are: {', '.join(part or PARTS)}."
-    return InputError(f"There is no setting {key} in this run. {advice}")
 
 
 @dataclass(frozen=True)
@@ -87,12 +41,14 @@ class Plan:
         config, labels = {key: value for key, value in config.items() if key in PARTS}, {}
         judge = find_judge(str(config["judge"])) if config["judge"] else None
         card = Card.read(judge) if judge else None
-        if card:
-            config, labels["judge"] = _with_judge(config, card, typed), card.files[WEIGHTS][:16]
         sft, rl = settings["sft"], settings["rl"]
-        parts = read_parts(
-            config, trains=not card or bool(settings["trainer"].max_steps != 0 or sft.file or sft.labels)
-        )
+        trains = not card or bool(settings["trainer"].max_steps != 0 or sft.file or sft.labels)
+        if card:
+            if trains and config["model"]["backbone"]["_target_"] != FAMILIES + card.family:
+                presets = f"model={card.family.partition('.')[0]}"
+                raise InputError(f"To train this judge further, choose the preset that it was trained with: {presets}…")
+            config, labels["judge"] = _with_judge(config, card, typed), card.files[WEIGHTS][:16]
+        parts = read_parts(config, trains)
         trained = [part for part in parts if part.weight]
         check_range("rl.batch_size, for this many tasks,", rl.batch_size, 2 * len(trained), whole=True)
         if rl.free and not all(part.task.form.writable for part in trained):
@@ -100,10 +56,10 @@ class Plan:
         if rl.summed and any(part.task.form.writable for part in trained):
             raise InputError("rl.summed=true needs task.style=levels. Set one or the other.")
         if sft.file:
-            parts = _with_answers(parts, Path(sft.file).expanduser())
+            parts = with_answers(parts, Path(sft.file).expanduser())
         labels["data"] = fingerprint(*(photos for part in parts for photos in part.used.values()))
         labels["sft.file"] = fingerprint(*(part.answers for part in parts))
-        parts = _with_rewards(parts, config["reward"])
+        parts = with_rewards(parts, config["reward"])
         return cls(config | {"fingerprint of": labels}, parts, judge, card.about["data"] if card else {}, **settings)
 
     def check_room(self) -> None:
@@ -135,44 +91,6 @@ def looks_cache(config: Node) -> Path | None:
     return Path(config["cache"]["folder"]).expanduser() / "looks" if config["cache"]["gigabytes"] else None
 
 
-def checked(config: Node, name: str, within: str = "") -> Any:
-    check_keys(f"{within}{name}.", config[name])
-    return build(config[name])
-
-
-def _nodes(config: Node) -> dict[str, Node]:
-    """Each part's task and data, by the start of their keys."""
-    return {"": config, **{f"mix.{name}.": node for name, node in config["mix"].items()}}
-
-
-def read_parts(config: Node, trains: bool = True) -> list[Part]:
-    parts: list[Part] = []
-    nodes = _nodes(config)
-    tasks = {start: checked(node, "task", start) for start, node in nodes.items()}
-    for start, node in nodes.items():
-        name, weight = start[4:-1], node.get("weight", 1)
-        if name:
-            check_keys(start, node, ("task", "data", "weight"))
-            check_range(f"{start}weight", 1 if weight is None else weight, 0)
-            if not re.fullmatch(r"[a-z]\w*", name) or name in (*tasks[""].attributes, "ridge", "slope"):
-                raise InputError(f"mix.{name} needs another name: a lower_case word that no metric or attribute has.")
-        check_keys(f"{start}data.", node["data"])
-        try:
-            splits = _splits(json.dumps(node["data"]), tuple(tasks[start].attributes))
-        except InputError as error:
-            raise InputError(re.sub(r"(?<![\w/.])data\.(?=\w{4})", f"{start}data.", str(error))) from error
-        if weight is None:  # as if the data sets were shuffled together
-            weight = len(splits.train) / max(1, len(parts[0].splits.train))
-        parts.append(Part(name, tasks[start], splits, weight * trains))
-        parts[-1].check()
-    return parts
-
-
-@lru_cache(8)  # a sweep's jobs mostly share their data
-def _splits(node: str, attributes: tuple[str, ...]) -> Splits:
-    return build(json.loads(node), attributes=attributes)
-
-
 def _with_judge(config: Node, card: Card, typed: Collection[str]) -> Node:
     """A judge brings its model, and the settings of the tasks that it knows."""
     config = copy.deepcopy(config)
@@ -187,41 +105,9 @@ def _with_judge(config: Node, card: Card, typed: Collection[str]) -> Node:
     )
     model["adapter"] |= adopt("model.adapter.", model["adapter"], card.adapter)
     style = {key: next(iter(card.tasks.values()))[key] for key in ("style", "reason_tokens")}
-    for start, node in _nodes(config).items():
+    for start, node in nodes_of(config).items():
         known = card.tasks.get(get_object(node["task"]["_target_"]).kind, style)
         if any(key.startswith(f"{start}task.") for key in typed):  # its question would describe another form
             known = {key: value for key, value in known.items() if key != "question"}
         node["task"] |= adopt(f"{start}task.", node["task"], known)
     return config
-
-
-def _with_answers(parts: list[Part], file: Path) -> list[Part]:
-    """The lines of each kind of task go to the first part of that kind."""
-    if not file.exists():
-        raise InputError(f"sft.file is {file}, which does not exist. `joppo teach` with the same settings writes it.")
-    first: dict[str, Part] = {}
-    for part in parts:
-        first.setdefault(part.task.kind, part)
-    found = read_answers(file, {kind: part.task.read_target for kind, part in first.items()})
-    for kind in found.keys() - first.keys():
-        print(f"{file}: {len(found[kind]):,} lines are left out, as this run has no task `{kind}`.", file=sys.stderr)
-    return [
-        replace(part, answers=found.get(part.task.kind, [])) if first[part.task.kind] is part else part
-        for part in parts
-    ]
-
-
-def _with_rewards(parts: list[Part], reward: Node) -> list[Part]:
-    """The reward's weights are set by name. An attribute that is not named has 1."""
-    check_keys("reward.", reward)
-    weights, known = reward.get("weights"), [name for part in parts for name in part.task.attributes]
-    for name, weight in weights.items() if isinstance(weights, dict) else ():
-        check_range(f"reward.weights.{name}", weight, 0, 1)
-        if name not in known and (weight != 1 or name not in ATTRIBUTES):
-            raise unknown_setting(f"reward.weights.{name}", [f"reward.weights.{one}" for one in known])
-
-    def built(attributes: Collection[str]) -> "Reward":
-        listed = {"weights": [weights.get(name, 1.0) for name in attributes]} if isinstance(weights, dict) else {}
-        return build(reward | listed)
-
-    return [replace(part, reward=built(part.task.attributes)) if part.task.names else part for part in parts]

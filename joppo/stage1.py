@@ -8,11 +8,13 @@ from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
 from joppo import compose
+from joppo.building import PARTS, STAGE1_DATA, Node, build, check_keys, checked
 from joppo.data.looks import looks
 from joppo.data.photos import Photo
 from joppo.errors import InputError
+from joppo.mix import read_parts
 from joppo.parts import Part, every_file, without_twins
-from joppo.plan import PARTS, STAGE1_DATA, Node, build, check_keys, checked, looks_cache, read_parts
+from joppo.plan import looks_cache
 from joppo.tasks.task import Task
 from joppo.teaching.teacher import teach as write_answers
 

@@ -40,7 +40,7 @@ def test_the_best_answer_to_an_edit_lowers_its_attribute_alone(splits):
 
 
 def test_a_run_trains_on_edits_and_reports_them(tmp_path, show):
-    run = train(tmp_path, *QUICK, "mix=[edits]", "mix.edits.weight=1", "rl.summed=true", "rl.entropy=0.1")
+    run = train(tmp_path, *QUICK, "mix=[edits]", "rl.summed=true", "rl.entropy=0.1")
     rows = rows_of(run.sheet("predictions", "edits"))
     changes = [{key.removesuffix("_change"): float(row[key]) for key in list(row)[2:-1]} for row in rows]
     hits = [min(one.values()) == one[EDITS[row["edit"]].attribute] < 0 for row, one in zip(rows, changes, strict=True)]

@@ -16,6 +16,7 @@ from joppo.data.photos import Photo
 from joppo.data.splits import Scale
 from joppo.errors import InputError
 from joppo.evaluation.choices import Choices
+from joppo.plan import Plan
 from joppo.policy.verdict import Verdict
 from joppo.tasks.classify import Classify
 from joppo.tasks.compare import Compare
@@ -44,8 +45,7 @@ def root(stand_ins, tmp_path_factory):
 @pytest.fixture(scope="module")
 def paper(root):
     settings = ["+experiment=paper", "model=tiny", f"datasets={root}", "mix=[picd,mmperspective,para,aadb]", *SHORT]
-    short = [f"mix.{name}.task.attributes=[color]" for name in ("para", "aadb")]
-    return run_as(root.parent / "run", *settings, *short, "rl.batch_size=6", "trainer.max_steps=1")
+    return run_as(root.parent / "run", *settings, "rl.batch_size=6", "trainer.max_steps=1")
 
 
 def test_the_papers_recipe_has_none_of_our_additions():
@@ -141,7 +141,6 @@ def test_a_run_can_start_from_a_judge_and_remembers_its_data(smoke, stand_ins, t
 def test_the_supervised_baseline_learns_the_ratings_in_stage_1_alone(stand_ins, tmp_path):
     short = [
         "task.attributes=[color]",
-        "mix.para.task.attributes=[color]",
         "task.show_form=false",
         "task.question=Rate.",
     ]
@@ -195,3 +194,16 @@ def test_accuracy_by_label_and_topic_and_the_confusions():
 def test_a_batch_too_small_for_its_tasks_is_refused(tmp_path):
     with pytest.raises(InputError, match="rl.batch_size, for this many tasks, is 3"):
         train(tmp_path, "mix=[pairs]", "rl.batch_size=3")
+
+
+def test_the_two_core_recipe_takes_other_attributes_and_no_mix(stand_ins):
+    def names(*more):
+        plan = Plan.of(compose.plain(compose.composed(["+experiment=para_cpu", f"datasets={stand_ins}", *more])))
+        return [part.name for part in plan.parts]
+
+    assert (names(), names("mix=[]"), names("task.attributes=[mood,humour]")) == (["", "edits"], [""], [""])
+
+
+def test_a_judge_trains_on_only_under_its_own_models_preset(smoke, tmp_path):
+    with pytest.raises(InputError, match="model=tiny"):
+        train(tmp_path, f"judge={smoke.path}", "model=small")

@@ -10,7 +10,7 @@ from joppo import compose
 from joppo.data import aadb
 from joppo.data.sheets import write_sheet
 from joppo.errors import InputError
-from joppo.plan import read_parts
+from joppo.mix import read_parts
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ def test_bad_answers_are_counted_failures_are_retried_and_nothing_is_paid_for_tw
     lines = [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
     assert {(one["origin"], one["teacher"]) for one in lines} == {("model-labelled", "big")}
     assert len({one["image"] for one in lines}) == len(lines) == 24
-    assert len(Counter(one["question"] for one in lines)) == 4 and not any("rated" in one["question"] for one in lines)
+    assert len(Counter(one["wording"] for one in lines)) == 4 and not any("rated" in one["wording"] for one in lines)
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
     run = train(tmp_path / "run", *data, "logger.mode=disabled", "trainer.max_steps=0", "sft.epochs=2")

@@ -4,6 +4,5 @@ defaults:
   - paper
   - override /mix: [para]
 task: {style: scores, overall_first: true}
-mix: {para: {task: {overall_first: true}}}
 sft: {file: null, labels: true, epochs: 2}
 trainer: {max_steps: 0}

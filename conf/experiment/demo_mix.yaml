@@ -3,6 +3,4 @@
 defaults:
   - demo
   - override /mix: [layouts]
-mix: {layouts: {weight: 1}}
-rl: {batch_size: 32}
-trainer: {max_steps: 200, val_check_interval: 20}
+trainer: {max_steps: 150, val_check_interval: 25}

@@ -3,4 +3,3 @@
 defaults:
   - paper
 task: {overall_first: true}
-mix: {para: {task: {overall_first: true}}}

@@ -5,5 +5,4 @@ defaults:
   - override /reward: anchored
   - override /model: small
   - override /mix: [edits]
-mix: {edits: {weight: 0.5}}
-trainer: {accelerator: cpu, max_epochs: 3}
+trainer: {accelerator: cpu, max_epochs: 2}

@@ -4,4 +4,4 @@ defaults:
   - override /data: para
   - override /reward: joint
   - override /model: qwen2_5_vl_7b
-  - override /mix: [edits] # for the test alone
+  - override /mix: [edits_test]

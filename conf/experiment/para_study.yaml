@@ -4,7 +4,7 @@ defaults:
   - override /data: para_sample
   - override /reward: joint
   - override /model: small
-  - override /mix: [edits]
+  - override /mix: [edits_test]
 data: {train_size: 2400}
 rl: {batch_size: 16, group: 6, lr: 3e-4, summed: false, kl: 0.04}
 trainer: {accelerator: cpu, max_steps: 150, val_check_interval: 25}

@@ -2,5 +2,5 @@
 defaults:
   - /task@task: scoring
   - /data@data: aadb
-  - common@_here_
+  - common_scoring@_here_
 weight: 0

@@ -2,4 +2,4 @@
 defaults:
   - /task@task: composition
   - /data@data: cadb
-  - common@_here_
+  - common_scoring@_here_

@@ -2,5 +2,5 @@
 defaults:
   - /task@task: scoring
   - /data@data: tad66k
-  - common@_here_
+  - common_scoring@_here_
 weight: 0

@@ -2,4 +2,4 @@
 # Anchored, with a third of each batch given to edits.
 defaults:
   - anchored
-mix: {edits: {weight: 0.5}}
+  - override /mix: [edits]

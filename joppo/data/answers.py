@@ -10,7 +10,7 @@ from joppo.data.sheets import read_objects
 from joppo.errors import InputError
 
 Parse = Callable[[str], Mapping[str, str | float] | None]
-OPTIONAL = ("task", "question", "other", "source")
+OPTIONAL = ("task", "question", "wording", "other", "source")
 
 
 def read_answers(path: Path, parsers: Mapping[str, Parse]) -> dict[str, list[Photo]]:
@@ -25,7 +25,7 @@ def read_answers(path: Path, parsers: Mapping[str, Parse]) -> dict[str, list[Pho
             raise InputError(
                 f'{where} needs the keys "image" and "answer". They, and any {", ".join(OPTIONAL)}, are text.'
             )
-        image, answer, task, question, other, source = (str(text).strip() for text in texts)
+        image, answer, task, question, wording, other, source = (str(text).strip() for text in texts)
         task = task.lower() or next(iter(parsers))
         values = parsers[task](answer) if task in parsers else None
         if task in parsers and values is None:
@@ -37,7 +37,8 @@ def read_answers(path: Path, parsers: Mapping[str, Parse]) -> dict[str, list[Pho
             image,
             locate(path.parent, image),
             answer=values,
-            prompt=question,
+            question=question,
+            wording=wording,
             other=Photo(other, locate(path.parent, other)) if other else None,
             source=locate(path.parent, source) if source else None,
         )
@@ -53,4 +54,5 @@ def answer_record(path: Path, task: str, photo: Photo, answer: str) -> dict[str,
     """What `read_answers` reads back from the file `path`."""
     files = {"image": photo.path, "other": photo.other and photo.other.path, "source": photo.source}
     relative = {key: os.path.relpath(file.resolve(), path.parent.resolve()) for key, file in files.items() if file}
-    return {**relative, "task": task, **({"question": photo.prompt} if photo.prompt else {}), "answer": answer}
+    asked = {key: getattr(photo, key) for key in ("question", "wording") if getattr(photo, key)}
+    return {**relative, "task": task, **asked, "answer": answer}

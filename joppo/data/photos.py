@@ -53,7 +53,7 @@ class Photo:
     question: str = ""  # a question of its own, with lettered options
     options: int = 0  # how many
     topic: str = ""  # accuracy is also given for each
-    prompt: str = ""  # replaces the task's whole prompt
+    wording: str = ""  # replaces the task's own question, where it has reasons written
     other: "Photo | None" = None  # is shown second, in the same prompt
     source: Path | None = None  # the real photo that this one was synthesised from
     edit: str = ""  # of `data/edits.py`, which is made to it as it is read

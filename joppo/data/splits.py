@@ -53,7 +53,7 @@ class Splits:
 
 def fingerprint(*splits: Sequence[Photo]) -> str:
     """Changes with any photo's name, split or label, but not with where the data set is kept."""
-    labels = attrgetter("name", "mos", "attributes", "answer", "right", "question", "prompt")
+    labels = attrgetter("name", "mos", "attributes", "answer", "right", "question", "wording")
     return f"{lot([list(map(labels, split)) for split in splits]):064x}"[:16]
 
 

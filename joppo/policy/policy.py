@@ -171,7 +171,7 @@ class Policy:
         longest = len(backbone.prompt(question[: 20 * limit], *sizes)[0]) + Grammar.columns(self.grammar.constrained)
         if longest > limit or len(question) > 20 * limit:
             raise InputError(
-                f"The photo {photo.name}, its prompt and its answer take at least {longest} tokens, over the limit "
+                f"A photo, its prompt and its answer take at least {longest} tokens, over the limit "
                 f"of {limit}. Nothing is truncated: shorten the question, or lower task.reason_tokens or the "
                 "photo's size in model.backbone."
             )
@@ -179,12 +179,13 @@ class Policy:
     @torch.no_grad()
     def check(self) -> None:
         """Refuse a backbone whose packed rows disagree with its own pass."""
-        backbone, question = self.backbone, "Describe this photo."
+        backbone, photo = self.backbone, Photo("check", Path())
+        self.check_length([photo])
         name = backbone.settings.get("name", type(backbone).__name__)
         image = Image.effect_mandelbrot(backbone.fit((160, 96)), (-2, -1, 1, 1), 32).convert("RGB")
         answer = self.grammar.encode("The light is soft and the subject is sharp.")
-        plain = backbone.plain_logits(question, [image], torch.tensor(answer)).float().log_softmax(-1)
-        view = View(Photo("check", Path(), prompt=question), size=image.size, image=image)
+        plain = backbone.plain_logits(self.task.ask(photo), [image], torch.tensor(answer)).float().log_softmax(-1)
+        view = View(photo, size=image.size, image=image)
         packed, _ = self.log_probs([view], Completions.targets([[(token, ANY) for token in answer]]))
         gap = (packed - plain[range(len(answer)), answer]).abs().mean().item()
         if not gap < (1e-3 if backbone.placement.dtype == torch.float32 else 0.25):

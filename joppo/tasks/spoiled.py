@@ -27,7 +27,7 @@ WORTH = 1.25  # as much as `reward=anchored` gives the attributes of a photo tha
 
 
 class Spoiled(Scoring):
-    headline, needs = "specificity", "ratings, and an attribute that an edit spoils,"
+    headline = "specificity"
 
     def __init__(self, train_size: int, val_size: int, test_size: int, fall: float = 1.0, **scoring: Any) -> None:
         self.sizes = {"train": train_size, "val": val_size, "test": test_size}
@@ -36,6 +36,8 @@ class Spoiled(Scoring):
         check_range("mix.edits.task.fall", fall, 0, 4, above=True)
         self.fall = fall
         super().__init__(**scoring)
+        self.spoiled = sorted({edit.attribute for edit in EDITS.values()} & set(self.attributes))
+        self.idle = not self.spoiled
 
     @property
     def title(self) -> str:
@@ -45,9 +47,9 @@ class Spoiled(Scoring):
         """An edit of each of some photos, with the attributes in turn. A held-out edit comes after its original."""
         kinds = [
             [kind for kind, edit in EDITS.items() if (edit.attribute, edit.held_out) == (name, split != "train")]
-            for name in sorted({edit.attribute for edit in EDITS.values()} & set(self.attributes))
+            for name in self.spoiled
         ]
-        rated = super().examples(photos, split) if kinds else []
+        rated = super().examples(photos, split)
         # Training photos are in an order that `data.train_size` keeps, so runs of any size share their edits.
         rated = rated if split == "train" else sorted(rated, key=lambda photo: lot("edit", spelling(photo.name)))
         found = []

@@ -31,6 +31,7 @@ class Task(ABC):
     needs: str  # the labels that it needs, for a message
     wordings: Sequence[str]  # ways to ask, for a teacher; the first is the default
     cue: str  # the whole prompt in the style `levels`
+    idle = False  # true if it has nothing to ask, and so is left out of a mix
     attributes: Sequence[str] = ()
     names: Sequence[str] = ()  # of its scores
 
@@ -57,9 +58,11 @@ class Task(ABC):
         """One of the `wordings`, with the instructions that all share."""
         return wording
 
-    def ask(self, photo: Photo, question: str = "") -> str:
-        outline = f"Answer in this form, and write nothing else:\n{self.form.outline}" * self.show_form
-        return photo.prompt or "\n".join(filter(None, [photo.question, question or self.question, outline]))
+    def ask(self, photo: Photo, show_form: bool = False) -> str:
+        lines = [photo.question, self.style == "reasoned" and photo.wording or self.question]
+        if show_form or self.show_form:
+            lines += ["Answer in this form, and write nothing else:", self.form.outline]
+        return "\n".join(filter(None, lines))
 
     def read_target(self, answer: str) -> Values | None:
         """A stage-1 answer's fields. One with reasons also serves the styles that have none."""

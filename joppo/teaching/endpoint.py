@@ -43,12 +43,12 @@ class Endpoint(Teacher):
     def answer(self, task: Task, photos: Sequence[Photo], done: Done) -> None:
         # Each thread records its own reply, so one that is on its way when Ctrl-C comes is kept too.
         with ThreadPoolExecutor(self.workers) as pool:
-            for _ in pool.map(lambda index: done(index, self._reply(photos[index])), range(len(photos))):
+            for _ in pool.map(lambda index: done(index, self._reply(task, photos[index])), range(len(photos))):
                 pass
 
-    def _reply(self, photo: Photo) -> Reply:
+    def _reply(self, task: Task, photo: Photo) -> Reply:
         try:
-            content = [*map(self._picture, photo.shown), {"type": "text", "text": photo.prompt}]
+            content = [*map(self._picture, photo.shown), {"type": "text", "text": task.ask(photo, show_form=True)}]
             messages: Any = [{"role": "user", "content": content}]
             choice = self.client.chat.completions.create(model=self.name, messages=messages, **self.options).choices[0]
             self.failures = 0

@@ -1,5 +1,6 @@
 """A teacher on this machine. It writes through joppo's own sampler, so even a small model keeps to the form."""
 
+import copy
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -18,10 +19,13 @@ from joppo.teaching.teacher import Done, Reply, Teacher
 
 
 class Local(Teacher):
-    def __init__(self, backbone: Callable[..., Backbone], precision: str, batch_size: int, temperature: float) -> None:
+    def __init__(
+        self, backbone: Callable[..., Backbone], billions: float, precision: str, batch_size: int, temperature: float
+    ) -> None:
         check_range("teacher.batch_size", batch_size, 1, whole=True)
         check_range("teacher.temperature", temperature, 0, above=True)
         self.load, self.placement = backbone, Placement(best_device(), precision)
+        self.placement.check_room(billions, training=False)
         self.batch_size, self.temperature = batch_size, temperature
 
     @cached_property
@@ -32,12 +36,14 @@ class Local(Teacher):
         return Adapter(backbone, 1, 1)
 
     def answer(self, task: Task, photos: Sequence[Photo], done: Done) -> None:
+        task = copy.copy(task)
+        task.show_form = True
         policy, places = Policy(self.adapter.backbone, self.adapter, task, Chunking(self.batch_size)), count()
         policy.check()
         policy.check_length(photos)
         for views in policy.vision.stream(chunks(photos, self.batch_size)):
             readable = [view for view in views if not view.error]
-            seeds = [[lot(view.photo.name, view.photo.prompt)] for view in readable]
+            seeds = [[lot(view.photo.name, view.photo.question)] for view in readable]
             texts = iter(policy.grammar.decode(policy.sample(readable, seeds, 1, self.temperature).tokens[:, 0]))
             for view in views:
                 done(

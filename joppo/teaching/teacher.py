@@ -14,6 +14,8 @@ from joppo.ledger import Ledger
 from joppo.tasks.task import Task
 from joppo.terminal import progress
 
+DISCREET = "Give the reasons from what you see, and do not mention that you were told."
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -30,7 +32,7 @@ class Teacher(ABC):
 
     @abstractmethod
     def answer(self, task: Task, photos: Sequence[Photo], done: Done) -> None:
-        """Answer each photo's `prompt`. Call `done` with its index as soon as a reply is there."""
+        """Answer for each photo, with the form shown. Call `done` with its index as soon as a reply is there."""
 
 
 def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path) -> Counter[str]:
@@ -53,13 +55,8 @@ def _key(task: Task, photo: Photo) -> str:
 
 
 def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger: Ledger) -> list[str]:
-    wordings = [task.worded(task.wordings[int(key, 16) % len(task.wordings)]) for key, _ in new]
-    asked = [replace(photo, prompt=task.ask(photo, wording)) for (_, photo), wording in zip(new, wordings, strict=True)]
-    outline = f"Answer in this form, and write nothing else:\n{task.form.outline}" * (not task.show_form)
-    reasons = "Give the reasons from what you see, and do not mention that you were told."
-    told = [
-        replace(photo, prompt=f"{task.hint(photo)} {reasons}\n{photo.prompt}\n{outline}".strip()) for photo in asked
-    ]
+    asked = [replace(one, wording=task.worded(task.wordings[int(key, 16) % len(task.wordings)])) for key, one in new]
+    told = [replace(photo, wording=f"{photo.wording}\n{task.hint(photo)} {DISCREET}") for photo in asked]
     ends = []
 
     def done(index: int, reply: Reply) -> None:

@@ -1,0 +1,52 @@
+"""From a config's nodes to objects, with every key checked."""
+
+import difflib
+import inspect
+from collections.abc import Collection
+from typing import Any
+
+from hydra.errors import InstantiationException
+from hydra.utils import get_object, instantiate
+
+from joppo.errors import InputError
+
+Node = dict[str, Any]
+PARTS = (
+    *("seed", "datasets", "judge", "data", "task", "mix", "reward", "model"),
+    *("sft", "rl", "trainer", "checkpoint", "cache", "logger"),
+)
+STAGE1_DATA = ("teacher", "synthesis")  # settings of the commands that make it, which a run does not keep
+MODEL_PARTS = ("billions", "precision", "backbone", "adapter", "chunking")
+
+
+def build(node: Node, **more: Any) -> Any:
+    try:
+        return instantiate(node, _convert_="all", _partial_=True)(**more)
+    except InstantiationException as error:
+        raise InputError(str(error)) from error
+
+
+def check_keys(name: str, node: Node, known: Collection[str] | None = None) -> None:
+    """Refuse keys that are not `known` or, by default, arguments of the node's `_target_`."""
+    arguments = {} if known else dict(inspect.signature(get_object(node["_target_"])).parameters)
+    if any(one.kind is one.VAR_KEYWORD for one in arguments.values()):  # it passes the rest to its base class
+        arguments |= inspect.signature(get_object(node["_target_"]).__base__).parameters
+    known = known or ["_target_", *arguments]
+    for key, value in node.items():
+        if key in arguments and arguments[key].annotation is bool and not isinstance(value, bool):
+            raise InputError(f"{name}{key} is {value!r}: set it to true or false.")
+        if key not in known:
+            raise unknown_setting(f"{name}{key}", [f"{name}{other}" for other in node if other in known])
+
+
+def unknown_setting(key: str, settings: Collection[str]) -> InputError:
+    usable = [name for name in settings if not name.endswith("_target_")]
+    near = difflib.get_close_matches(key, usable, n=3, cutoff=0.75)
+    part = [name for name in usable if name.rpartition(".")[0] == key.rpartition(".")[0]]
+    advice = f"Did you mean {' or '.join(near)}?" if near else f"There are: {', '.join(part or PARTS)}."
+    return InputError(f"There is no setting {key} in this run. {advice}")
+
+
+def checked(config: Node, name: str, within: str = "") -> Any:
+    check_keys(f"{within}{name}.", config[name])
+    return build(config[name])
