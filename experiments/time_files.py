@@ -28,15 +28,19 @@ def photos(folder: Path, size: tuple[int, int], count: int) -> Path:
 
 
 def score(judge: str, folder: Path, *more: str) -> dict[str, float]:
-    """The rate from the first row to the last, so without the start, and the peak memory."""
+    """The rate from the first row to the last, so without the start, and the peak memory.
+
+    A batch is a small share of the photos, since two are decoded before the first row comes.
+    """
     out, count = folder.with_suffix(".csv"), len(list(folder.iterdir()))
-    process = subprocess.Popen([JOPPO, "score", judge, folder, "--out", out, "--batch-size", "16", *more])
+    batch = min(16, count // 48)
+    process = subprocess.Popen([JOPPO, "score", judge, folder, "--out", out, "--batch-size", str(batch), *more])
     while process.poll() is None and not (out.exists() and out.read_bytes().count(b"\n") > 1):
         time.sleep(0.02)
     start = time.time()
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return {"photos_a_second": (count - 16) / (out.stat().st_mtime - start), "peak_gib": usage.ru_maxrss / 2**20}
+    return {"photos_a_second": (count - batch) / (out.stat().st_mtime - start), "peak_gib": usage.ru_maxrss / 2**20}
 
 
 def gallery(judge: str, work: Path) -> dict[str, float]:

@@ -159,6 +159,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     options = vars(parser().parse_args(arguments))
     try:
         if status := options.pop("function")(**options):

@@ -138,7 +138,9 @@ class Job:
                 held.enter_context(filelock.FileLock(path.with_suffix(".lock")))
                 log.info("Stage 1 is %s the sweep's other jobs", "taken from" if path.exists() else "trained for")
             if not self.ranks.from_first(path.exists) and self.policy.backbone.trained_whole and not plan.judge:
-                self.calibrate([photo for part in self.trained for photo in part.splits.train[:SAMPLE]])
+                self.calibrate(
+                    [*{one.path: one for part in self.trained for one in part.splits.train[:SAMPLE]}.values()]
+                )
             self.fit(kind(lessons, settings, steps, *self.common), path)
             if self.ranks.first and path != self.folder.stage1:
                 write_bytes(self.folder.stage1, [path.read_bytes()])

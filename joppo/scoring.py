@@ -119,7 +119,8 @@ def score(
         earlier = {record["image"] for record in ledger}
         left, failed = [name for name in photos if name not in earlier], []
         verdicts = _load(folder, **options).stream(left) if left else iter(())
-        with progress("Scoring", len(photos), "photo", done=len(photos) - len(left)) as bar:
+        shown = bool(out) or sys.stderr.isatty()  # each row of a table would draw it again
+        with progress("Scoring", len(photos), "photo", shown, done=len(photos) - len(left)) as bar:
             for number, verdict in enumerate(verdicts):
                 line, name = layout.line(verdict), verdict.image
                 ledger.add(vars(verdict) | {"stamp": stamps[name], "path": str(Path(name).absolute())}, line)

@@ -16,6 +16,8 @@ RNG = np.random.default_rng(0)
 RATED = RNG.normal(3, 0.5, (200, 6)).round(2)
 RATED[:, 5] = (RATED[:, :5].mean(1) + RNG.normal(0, 0.1, 200)).round(2)
 SCORED = (RATED + RNG.normal(0, 0.2, (200, 6))).round(2)
+# By version 1.9: StandardScaler and Ridge after train_test_split(0.2, 42), and cross_val_score on the 80%.
+SCIKIT_LEARN = {"mse": 0.07205506, "rmse": 0.26843073, "r2": 0.32456668, "cv_r2": 0.30104953}
 
 
 @pytest.fixture
@@ -44,13 +46,7 @@ def test_the_figures_are_those_worked_out_by_other_means(files, capsys):
     found = evaluate(capsys, *files)
     assert found["count"] == 200 and found["srcc"] == pytest.approx(stats.spearmanr(SCORED[:, 5], RATED[:, 5])[0])
     assert found["color/srcc"] == pytest.approx(stats.spearmanr(SCORED[:, 1], RATED[:, 1])[0])
-    held, rest = np.split(SCORED[np.random.RandomState(42).permutation(200)], [40])
-    x, held_x = ((part[:, :5] - rest[:, :5].mean(0)) / rest[:, :5].std(0) for part in (rest, held))
-    fitted = rest[:, 5].mean() + held_x @ np.linalg.solve(x.T @ x + np.eye(5), x.T @ rest[:, 5])
-    mse = np.mean((fitted - held[:, 5]) ** 2)
-    assert [found["ridge"][key] for key in ("mse", "rmse", "r2")] == pytest.approx(
-        [mse, mse**0.5, 1 - mse / held[:, 5].var()]
-    )
+    assert found["ridge"] == pytest.approx(SCIKIT_LEARN, abs=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -128,3 +124,9 @@ def test_several_files_stand_side_by_side_with_the_labels(files, show, tmp_path,
         for name, one in found.items()
     )
     assert "not a page that joppo made" in cli("evaluate", *files, "--html", other)
+
+
+def test_an_attribute_counts_where_it_is_scored(files, capsys):
+    rewrite(files[0], lambda header, rows: [header, "000.jpg,,1,1,1,1,3,", *rows[1:]])
+    found = evaluate(capsys, *files)
+    assert found["composition/srcc"] == pytest.approx(stats.spearmanr(SCORED[1:, 0], RATED[1:, 0])[0])

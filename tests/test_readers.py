@@ -122,3 +122,11 @@ def test_a_task_and_a_data_set_that_do_not_fit_are_refused(stand_ins):
         read_parts(compose.plain(compose.composed([f"datasets={stand_ins}", "task=classify"])))
     with pytest.raises(InputError, match="mix.picd.data.root is not set"):
         read_parts(compose.plain(compose.composed([f"data.root={stand_ins}/PARA", "mix=[picd]"])))
+
+
+def test_an_empty_official_list_is_not_replaced_by_a_carved_one(root):
+    (root / "AADB/imgListFiles_label/imgListTestNewRegression_score.txt").write_text("\n")
+    (root / "CADB/split.json").write_text('{"train": ["100.jpg"], "test": []}')
+    for name, message in (("aadb", "is empty"), ("cadb", "must list `train` and `test`")):
+        with pytest.raises(InputError, match=message):
+            read(root, name)

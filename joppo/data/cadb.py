@@ -17,6 +17,8 @@ def read(root: str | None, attributes: Sequence[str], val_size: int = 500, train
     labelled, find = [], finder(folder)
     try:
         for split in ("train", "test"):
+            if not lists[split]:
+                raise KeyError(split)
             for name in lists[split]:
                 row = Row(f"{files[0]}, {name}", {"mean": str(scores[name]["mean"])})
                 labelled.append((split, rated_photo(row, find, name, "mean", {}, Scale()), f"{files[1]}, {split}"))

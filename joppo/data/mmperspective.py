@@ -54,6 +54,8 @@ def _fields(where: str, record: Mapping[str, Any], keys: Mapping[str, str]) -> t
     image, question, options, answer = (
         record[keys[role].lower()] for role in ("image", "question", "options", "answer")
     )
+    if not (isinstance(question, str) and question.strip()):
+        raise InputError(f"{where} has no text for its question.")
     if isinstance(options, dict):
         by_letter = {key.strip("(). ").upper(): text for key, text in options.items()}
         options = (
@@ -66,4 +68,4 @@ def _fields(where: str, record: Mapping[str, Any], keys: Mapping[str, str]) -> t
     ]
     if (letter := str(answer).strip("(). ").upper()) not in list(LETTERS[: len(texts)]):
         raise InputError(f"{where}: the answer is {answer!r}, which is not the letter of one of its options.")
-    return image.strip(), str(question).strip(), texts, letter
+    return image.strip(), question.strip(), texts, letter

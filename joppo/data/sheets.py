@@ -67,7 +67,9 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
 
 def read_list(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     """A table with no header, and with spaces between its cells."""
-    for where, line in read_lines(path):
+    if not (lines := list(read_lines(path))):
+        raise InputError(f"{path} is empty.")
+    for where, line in lines:
         if len(cells := line.split()) != len(columns):
             raise InputError(f"{where} has {len(cells)} values with spaces between them, and needs {len(columns)}.")
         yield Row(where, dict(zip(columns, cells, strict=True)))

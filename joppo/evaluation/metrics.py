@@ -60,7 +60,7 @@ def _interval(x: Array, y: Array, statistic: Callable[[Array, Array], Array]) ->
 
 
 def measure(scores: Mapping[str, Array], ratings: Mapping[str, Array]) -> Metrics:
-    """Compare `scores` with `ratings`, each by name. Both have `overall`; a missing attribute rating is NaN."""
+    """Compare `scores` with `ratings`, each by name. Both have `overall`; a missing attribute is NaN."""
     predicted, rated = scores["overall"], ratings["overall"]
     found: dict[str, object] = {"std": predicted.std()}
     for statistic in (srcc, plcc, mae):
@@ -69,10 +69,11 @@ def measure(scores: Mapping[str, Array], ratings: Mapping[str, Array]) -> Metric
         found[f"{name}_low"], found[f"{name}_high"] = _interval(predicted, rated, statistic)
 
     attributes = {name: values for name, values in scores.items() if name != "overall"}
-    labelled = {name: ratings[name] for name in attributes if np.isfinite(ratings.get(name, np.nan)).sum() > 2}
+    both = {name: np.isfinite(values + ratings.get(name, np.nan)) for name, values in attributes.items()}
+    labelled = {name: ratings[name] for name, has in both.items() if has.sum() > 2}
     each: dict[str, list[Array]] = {"srcc": [], "partial_srcc": []}
     for name, values in labelled.items():
-        has = np.isfinite(values)
+        has = both[name]
         pair = attributes[name][has], values[has]
         # Given both overall scores, an attribute that only copies either one is left with nothing.
         for key, value in (("srcc", srcc(*pair)), ("partial_srcc", partial_srcc(*pair, [predicted[has], rated[has]]))):

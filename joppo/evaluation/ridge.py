@@ -4,11 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.linear_model import Ridge
-from sklearn.metrics import r2_score
-from sklearn.model_selection import cross_val_score, train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from joppo.evaluation.metrics import Array, Metrics, defined
 
@@ -23,21 +18,29 @@ class Fit:
 
 
 def ridge(scores: Mapping[str, Array]) -> Fit | None:
-    """The paper gives no protocol. This one gives its figures for PARA's own ratings, in their file's order."""
+    """The paper gives no protocol. This one gives its figures for PARA's own ratings, in their file's order.
+
+    The split is that of scikit-learn's `train_test_split(test_size=0.2, random_state=42)`, and so are the figures.
+    Importing that library would slow every run's start, for these few lines.
+    """
     table = np.column_stack([*(scores[name] for name in scores if name != "overall"), scores["overall"]])
     table = table[np.isfinite(table).all(1)]
     if len(table) < FEWEST or len(scores) < 2:
         return None
-    x, held_x, y, held_y = train_test_split(table[:, :-1], table[:, -1], test_size=0.2, random_state=42)
-    model = make_pipeline(StandardScaler(), Ridge(alpha=1))
-    fitted = model.fit(x, y).predict(held_x)
-    mse = np.mean((fitted - held_y) ** 2)
-    folds = cross_val_score(model, x, y, cv=5, scoring=lambda fit, x, y: _r2(y, fit.predict(x)))
-    return Fit(
-        defined({"mse": mse, "rmse": mse**0.5, "r2": _r2(held_y, fitted), "cv_r2": folds.mean()}), held_y, fitted
-    )
+    held, rest = np.split(table[np.random.RandomState(42).permutation(len(table))], [-(-len(table) // 5)])
+    fitted = _fit(rest, held)
+    mse = np.mean((fitted - held[:, -1]) ** 2)
+    folds = np.array_split(np.arange(len(rest)), 5)
+    crossed = np.mean([_r2(rest[fold, -1], _fit(np.delete(rest, fold, 0), rest[fold])) for fold in folds])
+    figures = {"mse": mse, "rmse": mse**0.5, "r2": _r2(held[:, -1], fitted), "cv_r2": crossed}
+    return Fit(defined(figures), held[:, -1], fitted)
+
+
+def _fit(known: Array, asked: Array) -> Array:
+    """The last column of `asked`, predicted from its others by a ridge with α = 1 on standardised inputs."""
+    x, new = ((rows - known.mean(0))[:, :-1] / known.std(0)[:-1].clip(1e-9) for rows in (known, asked))
+    return known[:, -1].mean() + new @ np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ known[:, -1])
 
 
 def _r2(overall: Array, fitted: Array) -> float:
-    """Undefined for constant scores, which scikit-learn would call a perfect fit."""
-    return r2_score(overall, fitted) if np.ptp(overall) > 1e-9 else np.nan
+    return 1 - np.mean((overall - fitted) ** 2) / overall.var() if np.ptp(overall) > 1e-9 else np.nan
