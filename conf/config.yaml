@@ -7,6 +7,7 @@ defaults:
   - trainer: default
   - logger: wandb
   - model: qwen2_5_vl_7b
+  - optional tuned: ${model}_${reward}
   - mix: [] # more tasks, as in mix=[picd,mmperspective]
   - teacher: qwen2_5_vl_7b
   - override hydra/job_logging: none

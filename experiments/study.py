@@ -49,20 +49,23 @@ def read_runs(sweeps: list[Path]) -> Runs:
     return runs
 
 
-def estimate(runs: list[RunFolder], key: str) -> tuple[float, float]:
-    values = np.array([read_json(run.metrics).get(f"test/{key}") for run in runs], float)
-    return values.mean(), stats.sem(values) * stats.t.ppf(0.975, len(values) - 1) if len(values) > 1 else np.nan
+def figures(runs: list[RunFolder], key: str) -> np.ndarray:
+    """In the order of the seeds."""
+    return np.array([read_json(run.metrics).get(f"test/{key}") for run in runs], float)
+
+
+def cell(values: np.ndarray, interval: bool = True) -> str:
+    half = f"±{stats.sem(values) * stats.t.ppf(0.975, len(values) - 1):.3f}" if interval and len(values) > 1 else ""
+    return "" if np.isnan(values).any() else re.sub(r"(?<!\d)0\.", ".", f"{values.mean():.3f}{half}")
 
 
 def table(runs: Runs) -> str:
-    def cell(mean: float, half: float, key: str) -> str:
-        text = "-" if np.isnan(mean) else f"{mean:.3f}" + f" ±{half:.3f}" * (key in DRAWN and not np.isnan(half))
-        return re.sub(r"(?<!\d)0\.", ".", text)
-
-    rows = [["", "Seeds", *COLUMNS.values()], ["---"] * (2 + len(COLUMNS))]
-    rows += [
-        [f"`{name}`", str(len(own)), *(cell(*estimate(own, key), key) for key in COLUMNS)] for name, own in runs.items()
-    ]
+    """Runs with one seed share their stage 1 and their batches, so the gain over the first row is paired by seed."""
+    first = figures(next(iter(runs.values())), "srcc")
+    rows = [["", "SRCC gain", *COLUMNS.values()], ["---"] * (2 + len(COLUMNS))]
+    for index, (name, own) in enumerate(runs.items()):
+        gain = cell(figures(own, "srcc") - first) if index and len(own) == len(first) else ""
+        rows.append([f"`{name}`", gain, *(cell(figures(own, key), key in DRAWN) for key in COLUMNS)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -71,10 +74,9 @@ def dots(runs: Runs) -> Figure:
     figure, axes = plots.panels(len(DRAWN), len(DRAWN), (1.9, 0.9 + 0.26 * len(runs)))
     for panel, key in zip(axes, DRAWN, strict=True):
         for row, own in enumerate(runs.values()):
-            values = [read_json(run.metrics).get(f"test/{key}") for run in own]
-            panel.plot(values, [row] * len(own), "o", color=plots.BLUE, alpha=0.6, markersize=5)
+            panel.plot(figures(own, key), [row] * len(own), "o", color=plots.BLUE, alpha=0.6, markersize=5)
         if key == "halo":
-            rated = estimate(next(iter(runs.values())), "halo_rated")[0]
+            rated = figures(next(iter(runs.values())), "halo_rated")[0]
             panel.axvline(rated, color="grey", linestyle="--", linewidth=1)
         panel.set_yticks(range(len(runs)), list(runs) if panel is axes[0] else [])
         panel.set(title=COLUMNS[key], ylim=(len(runs) - 0.5, -0.5))

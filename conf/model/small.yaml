@@ -13,5 +13,5 @@ model:
   chunking: {sample_rows: 64, update_rows: 16}
 task: {style: levels}
 sft: {warm_steps: 150, batch_size: 16, lr: 3e-3}
-rl: {batch_size: 32, group: 2, lr: 3e-3, summed: true, kl: 0} # its stage 1 knows nothing worth staying close to
+rl: {batch_size: 16, lr: 3e-4}
 checkpoint: {every_n_steps: 50}
