@@ -80,7 +80,7 @@ def dots(runs: Runs) -> Figure:
             panel.axvline(rated, color="grey", linestyle="--", linewidth=1)
         panel.set_yticks(range(len(runs)), list(runs) if panel is axes[0] else [])
         panel.set(title=COLUMNS[key], ylim=(len(runs) - 0.5, -0.5))
-        panel.locator_params("x", nbins=3)
+        panel.locator_params("x", nbins=2)
         panel.grid(alpha=0.2)
     return figure
 
