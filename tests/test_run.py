@@ -65,7 +65,9 @@ def test_p19_p29_the_judge_alone_gives_the_predictions(smoke, splits, tmp_path):
 
 def test_small_trains_its_projection_and_its_judge_keeps_it(tmp_path):
     root = rated_table(tmp_path / "photos", 12)
-    folder = train(tmp_path / "run", "model=small", "reward=anchored", "data=table", f"data.root={root}", "logger.mode=disabled")
+    folder = train(
+        tmp_path / "run", "model=small", "reward=anchored", "data=table", f"data.root={root}", "logger.mode=disabled"
+    )
     first, best = (checkpoints.load(path)["adapter"] for path in (folder.stage1, folder.best))
     (name,) = (name for name in best if name.endswith("projection.weight"))
     assert not first[name].equal(best[name])

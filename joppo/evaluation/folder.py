@@ -78,8 +78,9 @@ class RunFolder:
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse a folder that holds another run's work."""
-        work = [self.stage1, self.last, self.best, self.judge, self.report, self.metrics, self.samples]
+        work = [self.stage1, self.last, self.best, self.judge, self.report, self.metrics]
         work += [*self.path.glob("predictions*.csv"), *self.path.glob("test_labels*.csv")]
+        work += filter(Path.is_file, [self.samples])
         if not (found := [path for path in work if path.exists()]):
             return
         if not self.config.exists():

@@ -115,7 +115,7 @@ def ridge_fits(fits: Mapping[str, Any]) -> Figure:
         draw_points(panel, fit.overall, fit.fitted)
         r2 = "undefined" if fit.metrics["r2"] is None else f"{fit.metrics['r2']:.3f}"
         panel.set(xlabel="Its overall score", ylabel="Fitted from its attributes")
-        panel.set_title(f"{_literal(name[-36:])}\nR² {r2}", size=10)
+        panel.set_title(f"{_literal(name[:36])}\nR² {r2}", size=10)
     return figure
 
 
