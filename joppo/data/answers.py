@@ -31,7 +31,7 @@ def read_answers(path: Path, parsers: Mapping[str, Parse]) -> dict[str, list[Pho
         if task in parsers and values is None:
             raise InputError(
                 f"{where}: the answer is not in the form of the task `{task}`, with any scores from 1 to 5. "
-                "docs/data.md shows the forms; answers without reasons need task.style=scores."
+                "docs/stage1.md shows the forms; answers without reasons need task.style=scores."
             )
         photo = Photo(
             image,

@@ -88,7 +88,7 @@ class RunFolder:
         then, now = decisive(read_json(self.config)), decisive(settings)
         changes = [
             f"{key} was {then.get(key, 'absent')} and is now {now.get(key, 'absent')}"
-            for key in sorted(then | now)
+            for key in sorted((then | now).keys() - {"sft.file", "judge"})  # these may move: each has a fingerprint
             if then.get(key) != now.get(key)
         ]
         if changes:
