@@ -6,7 +6,8 @@ import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,30 @@ from joppo.errors import InputError
 SOME_FAILED = 3  # the exit status when some photos could not be done, and the rest were
 
 
+@contextmanager
+def _without_skip_warnings() -> Iterator[None]:
+    """For commands that report each unreadable photo themselves."""
+    log = logging.getLogger("joppo.policy.vision")
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False
+
+
+@_without_skip_warnings()
 def score(**options: Any) -> int:
     """Score photos, and folders of them."""
     from joppo import scoring
 
-    logging.getLogger("joppo.policy.vision").setLevel(logging.ERROR)  # each unreadable photo has its row
     return SOME_FAILED if scoring.score(**options) else 0
 
 
+@_without_skip_warnings()
 def compare(**options: Any) -> None:
     """Say which of two photos is better, how surely, and on which attributes."""
     from joppo import scoring
 
-    logging.getLogger("joppo.policy.vision").setLevel(logging.ERROR)
     scoring.compare(**options)
 
 
