@@ -48,6 +48,21 @@ def darken_edges(image: Image.Image, rng: Rng) -> Image.Image:
     return _tones(image, lambda pixels: pixels * light[..., None])
 
 
+def lower_contrast(image: Image.Image, rng: Rng) -> Image.Image:
+    return ImageEnhance.Contrast(image).enhance(rng.uniform(0.35, 0.6))
+
+
+def raise_contrast(image: Image.Image, rng: Rng) -> Image.Image:
+    return ImageEnhance.Contrast(image).enhance(rng.uniform(1.6, 2.4))
+
+
+def cast_shadow(image: Image.Image, rng: Rng) -> Image.Image:
+    (x, y), way = _places(image), rng.uniform(0, 2 * np.pi)
+    shade = ((x * np.cos(way) + y * np.sin(way) + rng.uniform(0, 0.3)) * rng.uniform(2, 6) + 0.5).clip(0, 1)
+    light = 1 - rng.uniform(0.6, 0.8) * shade
+    return _tones(image, lambda pixels: pixels * light[..., None])
+
+
 def crush_shadows(image: Image.Image, rng: Rng) -> Image.Image:
     power = rng.uniform(1.6, 2.4)
     return _tones(image, lambda pixels: pixels * pixels.max(-1, keepdims=True) ** power)
@@ -145,7 +160,10 @@ class Edit:
 
 
 _BY_ATTRIBUTE = {  # those for training, and those for testing
-    "lighting": ((underexpose, overexpose, darken_edges), (crush_shadows, glare)),
+    "lighting": (
+        (underexpose, overexpose, darken_edges, lower_contrast, raise_contrast, cast_shadow),
+        (crush_shadows, glare),
+    ),
     "color": ((desaturate, tint, swap_channels), (turn_hues, split_tone)),
     "depth_of_field": ((blur, blur_band), (defocus_subject, shake)),
     "composition": ((tilt, slide, squeeze), (crop_corner, skew)),
