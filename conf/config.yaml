@@ -75,7 +75,7 @@ synthesis:
 
 checkpoint:
   _target_: joppo.training.settings.CheckpointSettings
-  every_n_steps: 10
+  every_n_steps: null # by default as often as takes 3% of the time, which for long steps is after each
 
 cache: # of the frozen tower's output, shared by all runs
   _target_: joppo.policy.cache.TensorCache

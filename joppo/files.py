@@ -66,12 +66,12 @@ def read_json(path: Path) -> Any:
 
 
 def stamp(path: Path) -> list[int]:
-    """Changes when a file does. It is empty if there is no such file."""
+    """Changes when a file does, also if one of the same size and date takes its name. It is empty if there is none."""
     try:
         status = path.stat()
     except (OSError, ValueError):
         return []
-    return [status.st_size, status.st_mtime_ns]
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 class Journal:

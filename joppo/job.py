@@ -50,6 +50,7 @@ def make_policy(config: dict[str, Any], device: torch.device) -> Policy:
     backbone = build(model["backbone"], placement=Placement(device, model["precision"]))
     adapter = build(model["adapter"], backbone=backbone)
     policy = Policy(backbone, adapter, build(config["task"]), build(model["chunking"]), build(config["cache"]))
+    backbone.text.train()  # before any pass, or bitsandbytes may repack 4-bit weights for inference alone
     policy.check()
     return policy
 
@@ -103,6 +104,8 @@ class Job:
             write_run_report(self.folder, metrics)
             self.tracker.summarise(metrics, self.folder.judge)
             write_json(self.folder.metrics, metrics)
+            for path in (self.folder.stage1, self.folder.last):
+                checkpoints.spare(path).unlink(missing_ok=True)
         self.ranks.wait()
 
     def train(self, shared: Path | None) -> Metrics:
@@ -114,6 +117,7 @@ class Job:
         lessons = [self.lesson(part, part.examples("train"), part.weight) for part in self.trained]
         steps = plan.trainer.steps(plan.rl.steps_per_epoch(sum(len(lesson.photos) for lesson in lessons)))
         self.rl = (Summed if plan.rl.summed else RL)(lessons, plan.rl, steps, *self.common)
+        self.best_merit = merit((self.ranks.first and checkpoints.latest(folder.best) or {}).get("metrics", {}))
         before = self.before()
         self.fit(self.rl, folder.last, validate=self.validate, validate_every=plan.trainer.val_check_interval)
         best = self.ranks.from_first(lambda: checkpoints.load(folder.best))
@@ -144,6 +148,7 @@ class Job:
             self.fit(kind(lessons, settings, steps, *self.common), path)
             if self.ranks.first and path != self.folder.stage1:
                 write_bytes(self.folder.stage1, [path.read_bytes()])
+                checkpoints.spare(path).unlink(missing_ok=True)
 
     def calibrate(self, photos: Sequence[Photo]) -> None:
         vision, own, features = self.policy.vision, self.ranks.share(photos), []
@@ -168,9 +173,9 @@ class Job:
 
     def validate(self, step: int) -> None:
         """Keep the weights if they are the best so far. The file holds the figures that it is judged by."""
-        metrics, path = self.examiner.validate(step), self.folder.best
-        if metrics and not (path.exists() and merit(checkpoints.load(path)["metrics"]) > merit(metrics)):
-            checkpoints.save(self.rl.weights() | {"global_step": step, "metrics": metrics}, path)
+        if (metrics := self.examiner.validate(step)) and merit(metrics) >= self.best_merit:
+            checkpoints.save(self.rl.weights() | {"metrics": metrics}, self.folder.best)
+            self.best_merit = merit(metrics)
 
     def save(self, metrics: Metrics) -> None:
         learned = files_of(photo for part in self.parts for photo in (*part.used.get("train", []), *part.answers))

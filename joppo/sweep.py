@@ -17,12 +17,15 @@ from joppo import compose
 from joppo.errors import InputError
 from joppo.evaluation.folder import RunFolder
 from joppo.plan import Plan
+from joppo.training.settings import started_by
 
 
 class Sweep(Callback):
     """Hydra only warns of a callback's exceptions, so this one ends the process itself."""
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        if starter := started_by():
+            sys.exit(f"joppo: A sweep starts its own ranks. Run it without {starter}, with trainer.devices=N.")
         self.path = Path(config.hydra.sweep.dir).resolve()
         self.folders: list[RunFolder] = []
         grid = [f"{key}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]

@@ -1,6 +1,5 @@
 """Two real gloo ranks against one."""
 
-import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -79,8 +78,8 @@ def test_p36_a_rank_with_nothing_to_train_on_keeps_step(found):
 
 @pytest.mark.parametrize(("tasks", "devices", "nodes"), [(2, 4, None), (2, None, 2), (1, 1, 2)])
 def test_slurms_tasks_and_the_trainer_cannot_disagree(monkeypatch, tasks, devices, nodes):
-    for name, value in (("STEP_NUM_TASKS", tasks), ("STEP_NUM_NODES", 1), ("PROCID", 0), ("JOB_ID", 1)):
+    step = {"STEP_NUM_TASKS": tasks, "STEP_NUM_NODES": 1, "STEP_NODELIST": "localhost", "NTASKS": tasks}
+    for name, value in (step | {"PROCID": 0, "JOB_ID": 1}).items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
-    monkeypatch.setattr("os.environ", dict(os.environ))  # Lightning notes the address there
     with pytest.raises(InputError, match="do not fit"):
         launch(print, on(devices, nodes))

@@ -3,23 +3,20 @@
 import json
 import re
 import shutil
-import signal
 
 import psutil
 import pytest
-import torch
-from helpers import QUICK, ROOT, assert_same_result, command, metrics_of, rated_table, rows_of, train, wandb_leet
+from helpers import ROOT, command, metrics_of, rated_table, rows_of, train, wandb_leet
 
 import joppo
 from joppo import compose
 from joppo.errors import InputError
-from joppo.evaluation.folder import RunFolder, flatten
+from joppo.evaluation.folder import flatten
 from joppo.evaluation.metrics import srcc
 from joppo.plan import Plan
 from joppo.tasks.scoring import ATTRIBUTES
 from joppo.training import checkpoints
 from joppo.training.dashboard import dashboard
-from joppo.training.interrupts import Stopped
 from joppo.training.stage import Stage
 
 
@@ -69,8 +66,8 @@ def test_small_trains_its_projection_and_its_judge_keeps_it(tmp_path):
         tmp_path / "run", "model=small", "reward=anchored", "data=table", f"data.root={root}", "logger.mode=disabled"
     )
     first, best = (checkpoints.load(path)["adapter"] for path in (folder.stage1, folder.best))
-    (name,) = (name for name in best if name.endswith("projection.weight"))
-    assert not first[name].equal(best[name])
+    names = [name for name in best if name.endswith(("projection.inner", "projection.weight"))]
+    assert [first[name].equal(best[name]) for name in names] == [False, False]
     row = predictions(folder)[0]
     (verdict,) = joppo.Judge.load(folder.path, device="cpu").score(root / row["image"])
     assert verdict.scores["overall"] == pytest.approx(float(row["overall"]), abs=1e-4)
@@ -78,8 +75,10 @@ def test_small_trains_its_projection_and_its_judge_keeps_it(tmp_path):
 
 def test_p38_a_checkpoint_holds_no_base_weights(smoke):
     checkpoint = checkpoints.load(smoke.last)
-    assert not checkpoint["state_dict"] and all("lora_" in name for name in checkpoint["adapter"])
-    assert checkpoint["optimizer_states"][0]["state"] and checkpoint["lr_schedulers"]
+    weights = sum(value.nbytes for value in checkpoint["adapter"].values())
+    assert all("lora_" in name for name in checkpoint["adapter"]) and checkpoint["optimizer_states"][0]["state"]
+    assert smoke.last.stat().st_size < 3.2 * weights  # with AdamW's two moments
+    assert {path.name for path in smoke.last.parent.iterdir()} == {"stage1.ckpt", "last.ckpt", "best.ckpt"}
 
 
 def test_p43_wandb_holds_every_key_that_the_dashboard_and_the_docs_name(smoke):
@@ -122,30 +121,6 @@ def test_a_users_table_with_answers_on_its_own_scale_and_with_broken_photos(tmp_
     assert "stage 1" in dict(json.loads(folder.samples.read_text())["twins"])["011.jpg"]  # a test photo
 
 
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("unbroken"), *QUICK, "trainer.max_steps=6", "rl.batch_size=12")
-
-
-@pytest.mark.parametrize(("stage", "step"), [(1, 1), (2, 0), (2, 1), (2, 2), (2, 5)])
-def test_p37_a_stopped_run_resumes_to_the_same_weights(unbroken, tmp_path, monkeypatch, capsys, stage, step):
-    descend, settings = Stage.descend, [*QUICK, "trainer.max_steps=6", "rl.batch_size=12"]
-
-    def signalled(self, shares):
-        if (self.number, self.global_step) == (stage, step):
-            signal.raise_signal(signal.SIGINT if step % 2 else signal.SIGTERM)
-        return descend(self, shares)
-
-    with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(Stage, "descend", signalled)
-        train(tmp_path, *settings)
-    folder = RunFolder(tmp_path)
-    assert checkpoints.load(folder.last if stage == 2 else folder.stage1)["global_step"] == step + 1
-    train(tmp_path, *settings, "model.chunking.sample_rows=40")
-    assert "Resuming" in capsys.readouterr().out
-    assert_same_result(folder, unbroken)
-
-
 def test_a_finished_folder_is_left_alone_and_a_changed_config_is_refused(smoke, capsys):
     written = smoke.predictions.stat().st_mtime_ns
     train(smoke.path)
@@ -153,32 +128,6 @@ def test_a_finished_folder_is_left_alone_and_a_changed_config_is_refused(smoke, 
     with pytest.raises(InputError, match="reward.gamma was 0.001 and is now 0.5"):
         train(smoke.path, "reward.gamma=0.5")
     assert smoke.predictions.stat().st_mtime_ns == written
-
-
-def test_a_full_disk_leaves_the_last_checkpoint_whole(smoke, tmp_path, monkeypatch):
-    path = shutil.copy(smoke.last, tmp_path / "last.ckpt")
-
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(InputError, match="No space left"):
-        checkpoints.save({"format": 1}, path)
-    assert list(tmp_path.iterdir()) == [path] and checkpoints.load(path)["global_step"] == 4
-
-
-def test_a_checkpoint_that_is_cut_short_or_holds_code_is_refused(smoke, tmp_path):
-    (tmp_path / "short").write_bytes(smoke.last.read_bytes()[:5000])
-    torch.save({"format": 1, "code": print}, tmp_path / "code")
-    for path in tmp_path.iterdir():
-        with pytest.raises(InputError, match="damaged, or is not a joppo checkpoint"):
-            checkpoints.load(path)
-
-
-def test_two_runs_cannot_share_a_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("joppo.evaluation.folder.LOCK_SECONDS", 0)
-    with RunFolder(tmp_path).claimed({}), pytest.raises(InputError, match="Another run is using"):
-        train(tmp_path, *QUICK)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +175,7 @@ def test_training_goes_on_when_wandbs_helper_process_dies(tmp_path, monkeypatch)
     descend, killed = Stage.descend, []
 
     def killing(self, shares):
-        if (self.number, self.global_step) == (2, 0):
+        if (self.number, self.taken) == (2, 0):
             killed.extend(child for child in psutil.Process().children() if child.name() == "wandb-core")
             for helper in killed:
                 helper.kill()

@@ -82,6 +82,18 @@ def test_a_setting_that_one_job_cannot_take_is_refused_before_any_starts(tmp_pat
 
 
 @slow
+def test_torchrun_runs_one_job_and_is_refused_a_sweep(tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        torchrun += [f"--master-port={free.getsockname()[1]}", *RUN[1:], *SMOKE, "logger.mode=disabled"]
+    subprocess.run([*torchrun, f"hydra.run.dir={tmp_path}/run"], check=True)
+    assert steps_taken(RunFolder(tmp_path / "run")) == 7
+    done = subprocess.run([*torchrun, "seed=0,1", "--multirun"], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode and "A sweep starts its own ranks" in done.stderr
+
+
+@slow
 def test_a_run_killed_at_ten_random_moments_ends_as_an_unbroken_one(tmp_path):
     settings = [*RUN, *SMOKE, "sft.warm_steps=24", "trainer.max_steps=36", "checkpoint.every_n_steps=1"]
     subprocess.run([*settings, f"hydra.run.dir={tmp_path}/unbroken"], check=True)

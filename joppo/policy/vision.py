@@ -14,6 +14,7 @@ from torch import Tensor
 from joppo.data import edits
 from joppo.data.batches import ahead, chunks
 from joppo.data.photos import Photo, Size, Unreadable, open_photo, read_photo
+from joppo.files import stamp
 from joppo.policy.backbones.base import Backbone
 from joppo.policy.cache import TensorCache
 
@@ -47,7 +48,7 @@ class Vision:
         self.skipped: dict[str, str] = {}  # why each unreadable photo was, by name
         # A model in a folder has no revision, and may be replaced under the same name.
         folders = [Path(value) for value in backbone.tower_settings.values() if Path(str(value)).is_absolute()]
-        stamps = sorted(file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.safetensors"))
+        stamps = sorted(stamp(file) for folder in folders for file in folder.glob("*.safetensors"))
         placement = backbone.placement
         model = [
             EDITION,

@@ -2,8 +2,10 @@
 
 import logging
 import signal
+import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from joppo.training.stage import Stage
 log = logging.getLogger(__name__)
 
 SHOWN = ("sft/loss", "train/reward", "train/kl")  # beside the progress bar
+SAVING_SHARE = 0.03  # of the time, unless `checkpoint.every_n_steps` is set
 
 
 class _Started(LightningEnvironment):
@@ -51,19 +54,14 @@ class _SyncOnce(DDPStrategy):
 def make_trainer(ranks: Ranks, steps: int, callbacks: list[pl.Callback]) -> pl.Trainer:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    for message in (
-        "You're resuming from a checkpoint",
-        "GPU available but not used",
-        "The `srun` command",
-        ".*LeafSpec",
-    ):
+    for message in ("GPU available but not used", "The `srun` command", ".*LeafSpec"):
         warnings.filterwarnings("ignore", message)
     return pl.Trainer(
         accelerator=ranks.device.type,
         devices=ranks.per_node,
         num_nodes=ranks.size // ranks.per_node,
         strategy=_SyncOnce() if ranks.size > 1 else "auto",
-        plugins=[_Started(ranks), checkpoints.CheckpointFiles()],
+        plugins=[_Started(ranks)],
         max_steps=steps,
         max_epochs=-1,
         callbacks=callbacks,
@@ -84,57 +82,71 @@ class Fit(pl.Callback):
 
     stage: Stage
     path: Path
-    save_every: int
+    save_every: int | None  # steps, or else as often as is cheap
     interrupts: Interrupts
     record: Callable[[dict[str, float]], None]
     show_progress: bool
-    validate: Callable[[int], None] | None = None
+    validate: Callable[[int], None] = lambda step: None
     validate_every: int = 0
+    next_save: float = 0.0  # on the monotonic clock
+    unsaved: int | None = None  # a step that every rank has finished
 
     def run(self) -> None:
-        stage, start = self.stage, 0
-        if resumed := stage.ranks.from_first(self.path.exists):
-            checkpoint = stage.ranks.from_first(lambda: checkpoints.load(self.path))
-            stage.restore(checkpoint)
-            start = checkpoint["global_step"]
-            if start < stage.steps:
-                log.info("%s goes on after step %d of %d", stage.title, start, stage.steps)
-            if self._validates(start):
-                self._validate(start)
-        elif stage.steps == 0:
-            if stage.ranks.first:
-                checkpoints.save(stage.weights() | {"global_step": 0}, self.path)
-            self._validate(0)
-        if start < stage.steps:
+        stage = self.stage
+        if self._resumed() or not stage.steps:
+            if not stage.steps:
+                self._save()
+            if self._pauses():
+                self.validate(stage.taken)
+        if left := stage.steps - stage.taken:
             shown = self.show_progress and stage.ranks.first
-            with progress(stage.title, stage.steps, "step", shown, done=start, keep=True) as self.bar:
-                trainer = make_trainer(stage.ranks, stage.steps, [self])
-                trainer.fit(stage, ckpt_path=self.path if resumed else None)
+            with progress(stage.title, stage.steps, "step", shown, done=stage.taken, keep=True) as self.bar:
+                make_trainer(stage.ranks, left, [self]).fit(stage)
 
-    def _validates(self, step: int) -> bool:
-        return self.validate is not None and (step == self.stage.steps or step % self.validate_every == 0)
+    def _resumed(self) -> bool:
+        stage = self.stage
+        if checkpoint := stage.ranks.from_first(lambda: checkpoints.latest(self.path)):
+            stage.restore(checkpoint)
+            if stage.taken < stage.steps:
+                log.info("%s goes on after step %d of %d", stage.title, stage.taken, stage.steps)
+        return bool(checkpoint)
 
-    def _validate(self, step: int) -> None:
-        if self.validate:
-            self.validate(step)
+    def _pauses(self) -> bool:
+        step = self.stage.taken
+        return step == self.stage.steps or bool(self.validate_every and step % self.validate_every == 0)
+
+    def _save(self) -> None:
+        start, skipped = time.monotonic(), self.stage.policy.vision.skipped
+        skipped.update(self.stage.ranks.merged(skipped))
+        if self.stage.ranks.first:
+            checkpoints.save(self.stage.checkpoint(), self.path, keep_spare=True)
+        self.unsaved, self.next_save = None, start + (time.monotonic() - start) / SAVING_SHARE
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         signal.signal(signal.SIGTERM, self.interrupts.handle)  # Lightning's own would stop without saving
         self.interrupts.defer(True)
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: Any, outputs: Any, *args: Any) -> None:
-        step = trainer.global_step
+        step = self.stage.taken
         self.record({self.stage.counter: step, **outputs})
         self.bar.set_postfix({key.split("/")[1]: outputs[key] for key in SHOWN if key in outputs}, refresh=False)
         self.bar.update()
-        received = max(self.stage.ranks.gather(self.interrupts.received))
-        pausing = step == self.stage.steps or self._validates(step)
-        if received or pausing or step % self.save_every == 0:
-            trainer.save_checkpoint(self.path, weights_only=False)
-        if received:
+        due = step % self.save_every == 0 if self.save_every else time.monotonic() >= self.next_save
+        signals, (due, *_) = zip(*self.stage.ranks.gather((self.interrupts.received, due)), strict=True)
+        self.unsaved = step
+        if any(signals) or due or self._pauses():
+            self._save()
+        if any(signals):
             log.info("Saved after step %d", step)
-            self.interrupts.stop(received)
-        if pausing:
+            self.interrupts.stop(max(signals))
+        if self._pauses():
             self.interrupts.defer(False)
-            self._validate(step)
+            self.validate(step)
             self.interrupts.defer(step < self.stage.steps)
+
+    def on_exception(self, trainer: pl.Trainer, pl_module: pl.LightningModule, exception: BaseException) -> None:
+        """Save the last whole step. All ranks hold the same weights, so the second serves if the first has died."""
+        if isinstance(exception, Exception) and self.unsaved == self.stage.taken and self.stage.ranks.rank < 2:
+            with suppress(Exception):  # the fault to report is the first
+                checkpoints.save(self.stage.checkpoint(), self.path)
+                log.info("Saved after step %d", self.stage.taken)

@@ -11,13 +11,13 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from lightning_fabric.plugins.environments import SLURMEnvironment
-from torch.multiprocessing.spawn import ProcessException, start_processes
+from torch.multiprocessing.spawn import ProcessException, ProcessExitedException, start_processes
 
 from joppo.errors import InputError
 from joppo.policy.hardware import best_device
 from joppo.training.interrupts import SIGNALS, handling
 from joppo.training.ranks import Ranks
-from joppo.training.settings import TrainerSettings
+from joppo.training.settings import TrainerSettings, started_by
 
 Work = Callable[[Ranks], None]
 
@@ -25,13 +25,14 @@ Work = Callable[[Ranks], None]
 def launch(work: Work, settings: TrainerSettings) -> None:
     env, cuda = os.environ, best_device(settings.accelerator).type == "cuda"
     gpus = torch.cuda.device_count() if cuda else 0
-    if "TORCHELASTIC_RUN_ID" in env:
+    if started_by() == "torchrun":
         rank, size, per_node = (int(env[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"))
         meeting = "env://"
-    elif (size := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
-        rank, per_node = int(env["SLURM_PROCID"]), size // int(env["SLURM_STEP_NUM_NODES"])
-        slurm = SLURMEnvironment(auto_requeue=False)
-        meeting = f"tcp://{slurm.main_address}:{slurm.main_port}"
+    elif started_by() == "srun":
+        rank, size, nodes = (int(env[f"SLURM_{name}"]) for name in ("PROCID", "STEP_NUM_TASKS", "STEP_NUM_NODES"))
+        host = env.get("MASTER_ADDR") or SLURMEnvironment.resolve_root_node_address(env["SLURM_STEP_NODELIST"])
+        port = env.get("MASTER_PORT") or 15_000 + int(env["SLURM_JOB_ID"]) % 10_000
+        per_node, meeting = size // nodes, f"tcp://{host}:{port}"
     else:
         rank, size = 0, settings.devices or max(1, gpus)
         per_node, meeting = size, ""
@@ -97,4 +98,9 @@ def _spawn(work: Work, size: int, cuda: bool) -> None:
                 raise InputError(message.read_text()) from None
             if received:
                 raise SystemExit(128 + received[0]) from error
+            if isinstance(error, ProcessExitedException):
+                raise InputError(
+                    f"Rank {error.error_index} died ({error.signal_name or f'status {error.exit_code}'}), perhaps for "
+                    "lack of memory. The same command with the same hydra.run.dir goes on from the last whole step."
+                ) from None
             raise

@@ -1,9 +1,17 @@
 """The training settings, checked as they are made. Nothing here imports torch."""
 
 import math
+import os
 from dataclasses import dataclass, field
 
 from joppo.errors import InputError, check_range
+
+
+def started_by() -> str | None:
+    """What has started this process as one of several ranks. A shell under `srun --pty` is no rank."""
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        return "torchrun"
+    return "srun" if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and not os.isatty(0) else None
 
 
 @dataclass(frozen=True)
@@ -99,10 +107,11 @@ class TrainerSettings:
 
 @dataclass(frozen=True)
 class CheckpointSettings:
-    every_n_steps: int
+    every_n_steps: int | None
 
     def __post_init__(self) -> None:
-        check_range("checkpoint.every_n_steps", self.every_n_steps, 1, whole=True)
+        if self.every_n_steps is not None:
+            check_range("checkpoint.every_n_steps", self.every_n_steps, 1, whole=True)
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from joppo.errors import InputError
 from joppo.policy.policy import Policy
 from joppo.policy.vision import View
 from joppo.rewards import Reward
+from joppo.training.checkpoints import Checkpoint
 from joppo.training.ranks import Ranks
 from joppo.training.settings import Schedule
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_FORMAT = 1
 MOST_LOST_STEPS = 10  # in a row
 
 
@@ -66,11 +66,15 @@ class Stage(pl.LightningModule):
         sizes = portions(schedule.batch_size, [lesson.weight for lesson in lessons], self.fewest)
         self.sizes = [min(size, len(lesson.photos)) for size, lesson in zip(sizes, lessons, strict=True)]
         self.seed, self.ranks, self.max_norm = seed, ranks, max_norm
-        self.lost_steps = 0
+        self.taken = self.lost_steps = 0
+        self.rates = schedule.lr, schedule.whole_lr * self.trains_whole
+        named = self.policy.adapter.parameters.items()
+        groups = [{"params": [value for name, value in named if ("lora_" in name) == lora]} for lora in (True, False)]
+        self.optimizer = torch.optim.AdamW(groups, weight_decay=0, fused=True)
 
     def train_dataloader(self) -> Iterator[list[Readable]]:
         """For each lesson, this rank's readable photos, with seeds that do not depend on the number of ranks."""
-        first, seeds = self.global_step, [[self.seed, self.number, index] for index in range(len(self.lessons))]
+        first, seeds = self.taken, [[self.seed, self.number, index] for index in range(len(self.lessons))]
         drawn = (batches(one.photos, self.sizes[at], seeds[at], first) for at, one in enumerate(self.lessons))
         own = (list(chain(*map(self.ranks.share, batch))) for batch in zip(*drawn, strict=True))
         for step, views in enumerate(self.policy.vision.stream(own), first):
@@ -84,26 +88,13 @@ class Stage(pl.LightningModule):
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch
 
-    def on_train_start(self) -> None:
-        self.policy.backbone.text.train()
-
-    def configure_optimizers(self) -> Any:
-        named = self.policy.adapter.parameters.items()
-        groups = [
-            {"params": [value for name, value in named if ("lora_" in name) == lora], "lr": rate}
-            for lora, rate in ((True, self.schedule.lr), (False, self.schedule.whole_lr * self.trains_whole))
-        ]
-        optimizer = torch.optim.AdamW(groups, weight_decay=0, fused=True)
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.schedule.factor(self.steps, step))
-        return {"optimizer": optimizer, "lr_scheduler": scheduler}
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.optimizer
 
     def descend(self, shares: Sequence[dict[str, torch.Tensor]]) -> dict[str, float]:
         """Take the step whose gradients have been accumulated. Returns the sums of all ranks' chunks' `shares`."""
-        own = [{name: value.item() for name, value in share.items()} for share in shares]
-        parts = self.ranks.joined(own)
+        parts = self.ranks.joined({name: value.item() for name, value in share.items()} for share in shares)
         totals = {name: sum(part[name] for part in parts) for name in (parts[0] if parts else ())}
-        optimizer: Any = self.optimizers()
-        scheduler: Any = self.lr_schedulers()
         parameters = [*self.policy.adapter.parameters.values()]
         self.ranks.sum_gradients(parameters)
         norm = torch.nn.utils.clip_grad_norm_(parameters, self.max_norm)
@@ -111,15 +102,17 @@ class Stage(pl.LightningModule):
             self.lost_steps = 0
         else:
             self._lose_step("its gradient is not finite" if parts else "none of its photos is readable", bool(parts))
-            optimizer.zero_grad()  # AdamW then changes nothing, but Lightning still counts the step
-        totals |= {"grad_norm": norm.item(), "lr": scheduler.get_last_lr()[0]}
-        optimizer.step()
-        scheduler.step()
-        optimizer.zero_grad()
-        return totals
+            self.optimizer.zero_grad()  # AdamW then changes nothing, but Lightning still counts the step
+        rates = [rate * self.schedule.factor(self.steps, self.taken) for rate in self.rates]
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+        self.taken += 1
+        self.optimizers().step()  # type: ignore[union-attr]
+        self.optimizer.zero_grad()
+        return totals | {"grad_norm": norm.item(), "lr": rates[0]}
 
     def _lose_step(self, reason: str, diverged: bool) -> None:
-        log.warning("%s, step %d changes nothing: %s.", self.title, self.global_step + 1, reason)
+        log.warning("%s, step %d changes nothing: %s.", self.title, self.taken + 1, reason)
         self.lost_steps += diverged
         if self.lost_steps >= MOST_LOST_STEPS:
             raise InputError(
@@ -127,18 +120,19 @@ class Stage(pl.LightningModule):
                 "Start again in a new folder with a lower sft.lr or rl.lr."
             )
 
-    def weights(self) -> dict[str, Any]:
-        """The part of a checkpoint that `restore` reads."""
+    def weights(self) -> Checkpoint:
         return {
-            "format": CHECKPOINT_FORMAT,
+            "global_step": self.taken,
             "backbone": self.policy.backbone.settings,
             "adapter": self.policy.adapter.state(),
         }
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(self.weights(), skipped=self.ranks.merged(self.policy.vision.skipped))
+    def checkpoint(self) -> Checkpoint:
+        """All that a resumed run needs. It holds nothing of Lightning's, so it outlasts that library's versions."""
+        skipped = self.policy.vision.skipped.copy()
+        return self.weights() | {"optimizer_states": [self.optimizer.state_dict()], "skipped": skipped}
 
-    def restore(self, checkpoint: dict[str, Any]) -> None:
+    def restore(self, checkpoint: Checkpoint) -> None:
         for key, now in self.policy.backbone.settings.items():
             if (then := checkpoint["backbone"].get(key)) != now:
                 raise InputError(
@@ -147,3 +141,6 @@ class Stage(pl.LightningModule):
                 )
         self.policy.adapter.load(checkpoint["adapter"])
         self.policy.vision.skipped.update(checkpoint.get("skipped", {}))
+        self.taken = checkpoint["global_step"]
+        for state in checkpoint.get("optimizer_states", ()):
+            self.optimizer.load_state_dict(state)

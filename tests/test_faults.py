@@ -1,0 +1,198 @@
+"""Faults in a run. After each, the same command must end as an unbroken run does, and repeat at most one step."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import psutil
+import pytest
+import torch
+from helpers import (
+    QUICK,
+    RUN,
+    assert_same_result,
+    cli,
+    metrics_of,
+    picture,
+    rated_table,
+    rows_of,
+    steps_taken,
+    train,
+    wait_until,
+)
+
+from joppo.data.looks import looks
+from joppo.errors import InputError
+from joppo.evaluation.folder import RunFolder
+from joppo.policy.cache import TensorCache
+from joppo.training import checkpoints, fit
+from joppo.training.interrupts import Stopped
+from joppo.training.stage import Stage
+
+SETTINGS = [*QUICK, "trainer.max_steps=6", "rl.batch_size=12", "trainer.val_check_interval=3"]
+STEPS = 3 + 6
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("unbroken"), *SETTINGS)
+
+
+@contextmanager
+def during(stage, step, fault):
+    """Call `fault` when that stage has taken so many steps, and has the next one's gradient."""
+    descend = Stage.descend
+
+    def faulty(self, shares):
+        if (self.number, self.taken) == (stage, step):
+            fault(self)
+        return descend(self, shares)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stage, "descend", faulty)
+        yield
+
+
+def stopped(path, stage, step, *more, number=signal.SIGINT):
+    with during(stage, step, lambda _: signal.raise_signal(number)), pytest.raises(Stopped):
+        train(path, *SETTINGS, *more)
+    return RunFolder(path)
+
+
+@pytest.mark.parametrize(("stage", "step"), [(1, 1), (2, 0), (2, 1), (2, 2), (2, 5)])
+def test_p37_a_stopped_run_resumes_to_the_same_weights(unbroken, tmp_path, capsys, stage, step):
+    folder = stopped(tmp_path, stage, step, number=signal.SIGINT if step % 2 else signal.SIGTERM)
+    train(tmp_path, *SETTINGS, "model.chunking.sample_rows=40")
+    assert "Resuming" in capsys.readouterr().out and steps_taken(folder) == STEPS
+    assert_same_result(folder, unbroken)
+
+
+def test_an_error_within_a_step_saves_the_step_before(unbroken, tmp_path):
+    with during(2, 2, lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        train(tmp_path, *SETTINGS, "checkpoint.every_n_steps=1000")
+    folder = train(tmp_path, *SETTINGS)
+    assert steps_taken(folder) == STEPS
+    assert_same_result(folder, unbroken)
+
+
+def test_a_disk_that_fills_during_a_checkpoint_costs_that_step(unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "SAVING_SHARE", 1)  # as for a model whose steps are long beside a save
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        with (
+            during(2, 4, lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, limits[1]))),
+            pytest.raises(InputError, match="Cannot write .*last.ckpt"),
+        ):
+            train(tmp_path, *SETTINGS)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.rglob("*.part"))
+    folder = train(tmp_path, *SETTINGS)
+    assert steps_taken(folder) == STEPS + 1
+    assert_same_result(folder, unbroken)
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:5000], lambda data: data[:300_000] + b"oops" + data[300_004:]])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(unbroken, tmp_path, capsys, damage):
+    folder = stopped(tmp_path, 2, 4, "checkpoint.every_n_steps=1")
+    folder.last.write_bytes(damage(folder.last.read_bytes()))
+    train(tmp_path, *SETTINGS)
+    assert "last.ckpt was damaged" in capsys.readouterr().out and steps_taken(folder) == STEPS + 1
+    assert_same_result(folder, unbroken)
+
+
+def test_a_damaged_choice_of_weights_is_named_before_training_goes_on(tmp_path):
+    folder = stopped(tmp_path, 2, 3)
+    folder.best.write_bytes(b"")
+    with pytest.raises(InputError, match="best.ckpt is damaged"):
+        train(tmp_path, *SETTINGS)
+    assert steps_taken(folder) == 3 + 4
+
+
+def test_a_loss_that_is_not_a_number_costs_its_own_step(tmp_path, capsys):
+    def poison(stage):
+        stage.manual_backward(sum(value.sum() for value in stage.policy.adapter.parameters.values()) * torch.nan)
+
+    with during(2, 1, poison):
+        folder = train(tmp_path, *SETTINGS)
+    norms = [row["train/grad_norm"] for row in folder.read_history() if "train/grad_norm" in row]
+    assert [norm is None for norm in norms] == [False, True, False, False, False, False]
+    assert "step 2 changes nothing" in capsys.readouterr().out and metrics_of(folder)["test/distinct"] == 12
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("joppo.evaluation.folder.LOCK_SECONDS", 0)
+    with RunFolder(tmp_path).claimed({}), pytest.raises(InputError, match="Another run is using"):
+        train(tmp_path, *QUICK)
+
+
+def test_a_photo_replaced_by_one_of_the_same_name_size_and_date_is_seen_anew(smoke, tmp_path):
+    photo, other, out = (tmp_path / name for name in ("a.bmp", "b.bmp", "scores.csv"))
+    for seed, path in enumerate((photo, other)):
+        picture((64, 48), seed).save(path)
+        os.utime(path, (0, 0))
+
+    def seen(path):
+        assert cli("score", smoke.path, path, "--out", out) == 0
+        return looks([path], tmp_path / "cache")[path], rows_of(out)[-1]["overall"]
+
+    wanted = seen(other)
+    assert seen(photo) != wanted
+    shutil.copy2(other, photo)
+    assert seen(photo) == wanted
+
+
+FILL = """
+import sys, torch
+from joppo.policy.cache import TensorCache
+cache, hits = TensorCache(sys.argv[1], 4e-4), 0
+print(flush=True), input()
+for turn in range(1500):
+    key = turn * 7 % 150 if turn % 2 else turn % 5
+    if entry := cache.get(f"{key:064x}"):
+        assert entry["x"].equal(torch.full([1000], key))
+        hits += 1
+    else:
+        cache.put(f"{key:064x}", {"x": torch.full([1000], key)})
+assert hits > 500 and not cache.warned
+"""
+
+
+def test_two_jobs_fill_and_empty_one_cache_at_once(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    jobs = [subprocess.Popen([sys.executable, "-c", FILL, tmp_path], **pipes) for _ in range(2)]
+    for job in jobs:
+        job.stdout.readline()
+    for job in jobs:
+        os.write(job.stdin.fileno(), b"\n")
+    assert [job.wait() for job in jobs] == [0, 0]
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) <= 1.1 * 4e5
+    assert all(TensorCache(tmp_path, 1).get(path.stem) for path in files)
+
+
+@pytest.mark.slow
+def test_two_ranks_lose_no_whole_step_to_the_death_of_either_or_to_ctrl_c(tmp_path):
+    settings = [*RUN, "+experiment=smoke", *QUICK, "data=table", f"data.root={rated_table(tmp_path / 'photos')}"]
+    settings += ["trainer.devices=2", "trainer.max_steps=90", "trainer.val_check_interval=90"]
+    settings += ["checkpoint.every_n_steps=1000"]
+    subprocess.run([*settings, f"hydra.run.dir={tmp_path}/unbroken"], check=True)
+    run = RunFolder(tmp_path / "broken")
+    for rank in (1, 0, None):
+        options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        with subprocess.Popen([*settings, f"hydra.run.dir={run.path}"], **options) as process:
+            wait_until(lambda goal=steps_taken(run) + 8: steps_taken(run) >= goal)  # noqa: B008
+            if rank is None:
+                os.killpg(process.pid, signal.SIGINT)
+            else:
+                ranks = [one for one in psutil.Process(process.pid).children() if "spawn_main" in str(one.cmdline())]
+                sorted(ranks, key=lambda one: one.pid)[rank].kill()
+            said = process.communicate()[1]
+        assert process.returncode == 130 if rank is None else f"Rank {rank} died (SIGKILL)" in said, said
+        assert checkpoints.load(run.last)["global_step"] >= run.read_history()[-1]["step"] - 1
+    subprocess.run([*settings, f"hydra.run.dir={run.path}"], check=True)
+    assert_same_result(run, RunFolder(tmp_path / "unbroken"))
