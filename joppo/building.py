@@ -20,10 +20,12 @@ MODEL_PARTS = ("billions", "precision", "backbone", "adapter", "chunking")
 
 
 def build(node: Node, **more: Any) -> Any:
+    """Only the target goes through Hydra, which would run any `_target_` or `${...}` that a setting holds."""
     try:
-        return instantiate(node, _convert_="all", _partial_=True)(**more)
+        make = instantiate({"_target_": node["_target_"]}, _partial_=True)
     except InstantiationException as error:
         raise InputError(str(error)) from error
+    return make(**{key: value for key, value in node.items() if key != "_target_"}, **more)
 
 
 def check_keys(name: str, node: Node, known: Collection[str] | None = None) -> None:

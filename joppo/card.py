@@ -62,6 +62,9 @@ class Card:
             Scale.of(card.scale)
             if not (re.fullmatch(r"[a-z]\w*\.\w+", card.family) and all(map(dict, card.tasks.values()))):
                 raise ValueError("bad family or tasks")
+            for settings in (card.backbone, card.adapter, *card.tasks.values()):
+                if any(key.startswith("_") or isinstance(value, dict) for key, value in settings.items()):
+                    raise ValueError("a setting names code to run")
             named, trained_for = card.backbone.get("name"), read_json(folder / PEFT_CONFIG)["base_model_name_or_path"]
         except InputError:
             raise

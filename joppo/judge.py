@@ -16,6 +16,7 @@ import torch
 
 from joppo.card import CARD, FAMILIES, WEIGHTS, Card, find_judge
 from joppo.data.inputs import Picture, as_photos
+from joppo.data.photos import Photo
 from joppo.data.splits import Scale
 from joppo.errors import InputError, check_range
 from joppo.files import atomically, writing
@@ -70,7 +71,9 @@ class Judge:
         except TypeError as error:
             raise InputError(f"{folder} is an incomplete or damaged judge ({error}). Copy it again.") from error
         load_adapter(adapter, folder)
-        return cls(Policy(backbone, adapter, task, Chunking(batch_size)), Scale.of(card.scale))
+        policy = Policy(backbone, adapter, task, Chunking(batch_size))
+        policy.check_length([Photo("", Path())])
+        return cls(policy, Scale.of(card.scale))
 
     @property
     def names(self) -> list[str]:

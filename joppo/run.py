@@ -1,6 +1,7 @@
 """The Hydra entry: `python -m joppo.run +experiment=para_joint data.root=PARA`."""
 
 import os
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from joppo.evaluation.folder import FolderInUse, RunFolder
 from joppo.evaluation.summary import summary
 from joppo.files import write_text
 from joppo.plan import Plan
+
+SECRET = re.compile(r"\b([A-Z_]*(?:API_KEY|_TOKEN))(?:[=:](?!['\"]?\$)|[]},])|://[^/\s]*:[^/\s]*@")
 
 
 def run(config: DictConfig, folder: RunFolder, sweep: Path | None = None, overrides: Sequence[str] = ()) -> None:
@@ -66,6 +69,12 @@ def job(config: DictConfig) -> None:
 
 def main() -> None:
     try:
+        # Hydra, Slurm and W&B each keep a copy of the command line, and a folder's name follows from it.
+        if secret := SECRET.search(" ".join(sys.argv[1:])):
+            raise InputError(
+                f"The command names {secret[1] or 'a password in a URL'}, which would be stored with the run. "
+                "Keys are read from the environment, which Slurm passes on to its jobs: export it instead."
+            )
         with compose.plain_errors():
             job()
     except InputError as error:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from hydra.errors import HydraException
@@ -52,7 +53,7 @@ def teach(overrides: Sequence[str]) -> tuple[Path, Counter[str]]:
     node = config["teacher"]
     if "backbone" in node:
         check_keys("teacher.backbone.", node["backbone"])
-        node["backbone"]["_partial_"] = True
+        node["backbone"] = partial(build, node["backbone"])
     check_keys("teacher.", node)
     teacher, synthesis = build(node), checked(config, "synthesis")
     lessons: dict[Task, list[Photo]] = {}
