@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from itertools import islice
 
 import numpy as np
@@ -53,6 +54,9 @@ SAVED = {
     ),
     "empty rows": (lambda text: text.replace("\n", "\n,\n\n"), "utf-8"),
     "Windows paths": (lambda text: text.replace("\n0", "\n.\\0"), "utf-8"),
+    "whole Windows paths": (lambda text: text.replace("\n0", "\nC:\\Users\\me\\My photos\\0"), "utf-8"),
+    "Excel's separator line": (lambda text: "sep=|\n" + text.replace(",", "|"), "utf-8"),
+    "quotes and old line ends": (lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text).replace("\n", "\r"), "utf-8"),
     "names in another case": (str.upper, "utf-8"),
     "another order": (lambda text: "\n".join(text.splitlines()[:1] + text.splitlines()[:0:-1]), "utf-8"),
 }
@@ -78,6 +82,14 @@ def test_a_table_reads_the_same_however_it_was_saved(root, way):
 def test_a_bad_table_is_refused_by_its_cause(root, edit, message):
     with pytest.raises(InputError, match=message):
         read(root, edit)
+
+
+def test_names_that_look_like_numbers_or_blanks_stay_names(root):
+    names = {"000.jpg": "007", "001.jpg": "NA", "002.jpg": "1e5", "003.jpg": "null", "004.jpg": "TRUE"}
+    for old, new in names.items():
+        (root / old).rename(root / new)
+    found = read(root, lambda text: re.sub(r"00[0-4]\.jpg", lambda old: names[old[0]], text))
+    assert {photo.name for photo in found.train + found.val + found.test if photo.path.exists()} >= {*names.values()}
 
 
 def test_a_name_finds_its_file_in_any_unicode_form_unless_two_files_fit(tmp_path):
@@ -145,7 +157,16 @@ def test_stage_1_answers_are_read_or_refused_by_line(root):
     good = json.dumps({"Image": "000.jpg", "answer": "Scores:\nColor: 2.5; Overall: 4"})
     file.write_text(f"\ufeff{good}\r\n\r\n")
     assert read_answers(file, {"scoring": task.read_target})["scoring"][0].answer == {"color": 2.5, "overall": 4}
-    for bad in ("{", "[]", good.replace("2.5", "7")):
+    untidy = json.dumps(
+        {" IMAGE ": "D:\\shoot\\000.JPG ", "Answer": "scores:\r\ncolor: 2,5;  overall: 4 ", "task": None}
+    )
+    as_table = 'image;answer\n000.jpg;"Scores:\nColor: 2,5; Overall: 4"'
+    for path, text in ((file, f"My answers\n\n{untidy}"), (root / "answers.csv", as_table)):
+        path.write_text(text, "utf-16")
+        (photo,) = read_answers(path, {"scoring": task.read_target})["scoring"]
+        assert (photo.path, photo.answer) == (root / "000.jpg", {"color": 2.5, "overall": 4})
+    twice, nested = good.replace("{", '{"image": "001.jpg", '), good.replace('"000.jpg"', '["000.jpg"]')
+    for bad in ("{", "[]", "A note", good.replace("2.5", "7"), good.replace("Image", "photo"), twice, nested):
         file.write_text(f"{good}\n{bad}")
         with pytest.raises(InputError, match="line 2"):
             read_answers(file, {"scoring": task.read_target})

@@ -66,6 +66,16 @@ def test_a_score_file_reads_the_same_however_it_was_saved(files, capsys, change)
     assert evaluate(capsys, *files) == clean
 
 
+def test_scores_as_json_lines_are_read_as_a_table_is(files, capsys):
+    keys = ["Composition", "Colour", "Depth of Field", "lighting", "content", "MOS"]
+    rows = (
+        {" Image": f" {name}", **dict(zip(keys, row, strict=True))} for name, row in zip(NAMES, SCORED, strict=True)
+    )
+    lines = files[0].with_suffix(".jsonl")
+    lines.write_text("\r\n\r\n".join(["Run 3", *(json.dumps(row | {"spreads": {"overall": 1}}) for row in rows)]))
+    assert evaluate(capsys, lines, files[1]) == evaluate(capsys, *files)
+
+
 @pytest.mark.parametrize(
     ("change", "message", "left"),
     [

@@ -50,6 +50,17 @@ def test_parsing_undoes_rendering_and_never_raises(style):
         assert found is None or all(1 <= found[name] <= 5 for name in form.scores)
 
 
+@pytest.mark.parametrize("style", ["reasoned", "scores", "levels"])
+@pytest.mark.parametrize("kind", [Scoring, Classify])
+def test_parsing_any_text_gives_nothing_or_values_that_render_and_parse_again(kind, style):
+    form, rng = kind(style=style).form, random.Random(1)
+    parts = [piece for literal, field in form.fields for piece in (literal, *getattr(field, "options", ["word"]))]
+    for _ in range(500):
+        noise = [chr(rng.randrange(0x110000)), "\n", " ", "٣", "9" * 400, ",", "."]
+        values = form.parse("".join(rng.choices(parts + noise * 9, k=rng.randrange(40))))
+        assert values is None or form.parse(form.render(values)).keys() == values.keys()
+
+
 def test_warm_start_scores_give_each_attribute_a_slope():
     rng = np.random.default_rng(0)
     rows = np.array([list(Scoring().random_target(None, rng).values()) for _ in range(2000)])

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from joppo.data.photos import Photo, locate
-from joppo.data.sheets import read_objects
+from joppo.data.photos import Photo, locate, relative
+from joppo.data.sheets import read_sheet
 from joppo.errors import InputError
 
 Parse = Callable[[str], Mapping[str, str | float] | None]
@@ -19,18 +19,14 @@ def read_answers(path: Path, parsers: Mapping[str, Parse]) -> dict[str, list[Pho
     Lines of a task that has no parser are kept, with no answer. Images are relative to the file's folder.
     """
     found: dict[str, list[Photo]] = {}
-    for where, record in read_objects(path):
-        texts = [record.get("image"), record.get("answer"), *(record.get(key) or "" for key in OPTIONAL)]
-        if not all(isinstance(text, str) for text in texts):
-            raise InputError(
-                f'{where} needs the keys "image" and "answer". They, and any {", ".join(OPTIONAL)}, are text.'
-            )
-        image, answer, task, question, wording, other, source = (str(text).strip() for text in texts)
+    for row in read_sheet(path, ["image", "answer"], OPTIONAL, prose=["answer", "question", "wording"]):
+        task, question, wording, other, source = (row.cells.get(key, "") for key in OPTIONAL)
+        image, other, source = (relative(path.parent, name) for name in (row.text("image"), other, source))
         task = task.lower() or next(iter(parsers))
-        values = parsers[task](answer) if task in parsers else None
+        values = parsers[task](row.text("answer")) if task in parsers else None
         if task in parsers and values is None:
             raise InputError(
-                f"{where}: the answer is not in the form of the task `{task}`, with any scores from 1 to 5. "
+                f"{row.where}: the answer is not in the form of the task `{task}`, with any scores from 1 to 5. "
                 "docs/stage1.md shows the forms; answers without reasons need task.style=scores."
             )
         photo = Photo(

@@ -1,14 +1,16 @@
 """A rated photo, and the one function that turns a file into pixels."""
 
+import hashlib
 import io
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pillow_heif
@@ -18,21 +20,7 @@ from joppo.files import stamp
 
 pillow_heif.register_heif_opener()
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "GIF")
-SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".avif",
-    ".heic",
-    ".heif",
-    ".hif",
-    ".bmp",
-    ".gif",
-}
+SUFFIXES = set(".jpg .jpeg .jfif .png .webp .tif .tiff .avif .heic .heif .hif .bmp .gif".split())  # noqa: SIM905
 MAX_FILE_BYTES = 2**30
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would refuse a 200-megapixel phone photo
@@ -71,6 +59,15 @@ class Unreadable(Exception):
 def locate(root: Path, name: str) -> Path:
     """Where a table's `name` points, as it would on the Mac or Windows machine that the table was made on."""
     return _on_disk(root / name.replace("\\", "/"))
+
+
+def relative(root: Path, name: str) -> str:
+    """A whole path from another machine, such as C:\\shoot\\a.jpg, as the longest end of it that is under `root`."""
+    if not re.match(r"[A-Za-z]:[\\/]|[\\/]", name) or stamp(Path(name)):
+        return name
+    parts = PureWindowsPath(name).parts
+    ends = ("/".join(parts[start:]) for start in range(1, len(parts)))
+    return next((end for end in ends if stamp(locate(root, end))), name)
 
 
 def spelling(name: str) -> str:
@@ -127,6 +124,14 @@ def read_photo(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise Unreadable(f"unreadable: {error.strerror}") from error
+
+
+def content(*paths: Path) -> str | None:
+    """A digest of some photos' bytes, if all can be read."""
+    try:
+        return hashlib.sha256(b"".join(map(read_photo, paths))).hexdigest()
+    except Unreadable:
+        return None
 
 
 def open_photo(source: Path | bytes | Image.Image, fit: Callable[[Size], Size]) -> Image.Image:

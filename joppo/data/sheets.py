@@ -7,6 +7,8 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,13 @@ import charset_normalizer
 from joppo.errors import InputError
 from joppo.files import write_text
 
-MAX_BYTES = 2**30
+MAX_BYTES, MAX_LINES, MAX_KEYS = 2**30, 2_000_000, 1000
+SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # lines
 NUMBER = re.compile(r"[+\-−]?(\d{1,20}([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+
+Record = tuple[str, list[Any]]  # where it stands, and its cells
 
 
 @dataclass(frozen=True)
@@ -52,55 +57,61 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} does not exist. docs/data.md shows the files that are expected.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB for a table.")
+    with path.open(encoding="latin-1") as file:  # counted in pieces, so that a refusal takes no memory
+        if sum(piece.count("\n") for piece in iter(lambda: file.read(2**20), "")) > MAX_LINES:
+            raise InputError(f"{path} is over the limit of {MAX_LINES:,} lines for a table.")
     text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
     return str(text)
 
 
-def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+def _lines(path: Path, text: str) -> Iterator[tuple[str, str]]:
     """Where each line that is not empty stands, and its text."""
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), start=1):
+    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         if line.strip():
             yield f"{path}, line {number}", line.strip()
 
 
 def read_list(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     """A table with no header, and with spaces between its cells."""
-    if not (lines := list(read_lines(path))):
+    if not (text := read_text(path)).strip():
         raise InputError(f"{path} is empty.")
-    for where, line in lines:
+    for where, line in _lines(path, text):
         if len(cells := line.split()) != len(columns):
             raise InputError(f"{where} has {len(cells)} values with spaces between them, and needs {len(columns)}.")
         yield Row(where, dict(zip(columns, cells, strict=True)))
 
 
 def parse_json(text: str, where: object) -> Any:
+    """Numbers stay text, as in any other table."""
     try:
-        return json.loads(text)
+        return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is not one JSON value ({error}).") from None
 
 
-def read_objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The objects of a JSONL file, or of a JSON file's list, with their keys in lower case."""
+def read_objects(path: Path, text: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The objects of a JSONL file, below any title, or of a JSON file's list. Their keys are in lower case."""
+    text = read_text(path) if text is None else text
+    found: Iterable[tuple[str, Any]]
     if path.suffix.lower() == ".json":
-        whole = parse_json(read_text(path), path)
-        found = [(f"{path}, entry {n}", one) for n, one in enumerate(whole if isinstance(whole, list) else [whole], 1)]
+        whole = parse_json(text, path)
+        found = ((f"{path}, entry {n}", one) for n, one in enumerate(whole if isinstance(whole, list) else [whole], 1))
     else:
-        found = [(where, parse_json(line, where)) for where, line in read_lines(path)]
+        lines = dropwhile(lambda line: not set(line[1]) & set("{}"), _lines(path, text))
+        found = ((where, parse_json(line, where)) for where, line in lines)
     for where, record in found:
         if not isinstance(record, dict):
             raise InputError(f"{where} is not a JSON object.")
+        if len(set(map(_key, record))) < len(record):
+            raise InputError(f"{where} has two keys of one name, among {', '.join(record)[:200]}. Delete one.")
         yield where, {key.strip().lower(): value for key, value in record.items()}
 
 
+@lru_cache(1024)
 def _key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
-
-
-def _snake(heading: str) -> str:
-    return re.sub(r"\s+", "_", heading.strip().lower())
 
 
 def _keys(headings: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
@@ -109,22 +120,44 @@ def _keys(headings: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
     return [renamed.get(key, key) for key in keys]
 
 
-def _header(path: Path, lines: list[str], required: Sequence[str], aliases: Mapping[str, str]) -> tuple[int, str]:
-    """The first line, and its separator, that names every required column."""
-    nearest: tuple[list[str], list[str]] = (list(required), [])
-    for index, line in enumerate(lines[:HEADER_WITHIN]):
-        for separator in ",;\t|":
-            headings = line.split(separator)
-            missing = [column for column in required if _key(column) not in _keys(headings, aliases)]
-            if not missing:
-                return index, separator
-            if (len(missing), -len(headings)) < (len(nearest[0]), -len(nearest[1])):
-                nearest = missing, headings
-    found = ", ".join(heading.strip() for heading in nearest[1])[:200] or "nothing"
+def _header(path: Path, candidates: Sequence[list[str]], required: Sequence[str], aliases: Mapping[str, str]) -> int:
+    """The place of the first candidate that names every required column."""
+    lacking = [[name for name in required if _key(name) not in _keys(one, aliases)] for one in candidates]
+    if [] in lacking:
+        return lacking.index([])
+    pairs = zip(lacking, candidates, strict=True)
+    missing, nearest = min(pairs, key=lambda pair: (len(pair[0]), -len(pair[1])), default=(required, []))
+    found = ", ".join(heading.strip() for heading in nearest)[:200] or "nothing"
     raise InputError(
-        f"{path} has no column {' or '.join(f'`{column}`' for column in nearest[0])} (found: {found}). "
-        f"Its header needs {', '.join(required)}."
+        f"{path} has no column {' or '.join(f'`{name}`' for name in missing)} (found: {found}). "
+        f"It needs {', '.join(required)}."
     )
+
+
+def _delimited(path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str]) -> Iterator[Record]:
+    """The header, wherever it is and whatever its separator, then each row."""
+    lines = io.StringIO(text, newline=None).readlines()
+    candidates = [line.split(separator) for line in lines[:HEADER_WITHIN] for separator in SEPARATORS]
+    start, separator = divmod(_header(path, candidates, required, aliases), len(SEPARATORS))
+    reader = csv.reader(lines[start:], delimiter=SEPARATORS[separator], skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield f"{path}, line {start + reader.line_num}", cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {start + reader.line_num}: {error}. Look for an unclosed quote.") from None
+
+
+def _keyed(path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str]) -> Iterator[Record]:
+    """The same from JSON objects, whose keys make the header."""
+    objects = list(read_objects(path, text))
+    headings = {_key(key): key for _, record in objects for key in record}
+    _header(path, [[*headings.values()]], required, aliases)
+    if len(headings) > MAX_KEYS:
+        raise InputError(f"{path} is over the limit of {MAX_KEYS} different keys. Give each row the same ones.")
+    yield str(path), [*headings.values()]
+    for where, record in objects:
+        cells = {_key(key): value for key, value in record.items() if value is not None}
+        yield where, [cells.get(key, "") for key in headings]
 
 
 def read_sheet(
@@ -133,41 +166,37 @@ def read_sheet(
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
     others: bool = False,
+    prose: Sequence[str] = (),
 ) -> list[Row]:
-    """The named columns of a table and, with `others`, the rest under their headings in snake_case.
+    """The named columns of a table or of JSON objects and, with `others`, the rest under their headings in snake_case.
 
-    Headings match in any letter case and spacing, or else by one of their `aliases`.
+    Headings match in any letter case and spacing, or else by one of their `aliases`. Only `prose` may span lines.
     """
-    lines = io.StringIO(read_text(path), newline=None).readlines()
-    start, separator = _header(path, lines, required, aliases or {})
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-    rows = []
-    try:
-        headings = next(reader)
-        header = _keys(headings, aliases or {})
-        named = {name: header.index(_key(name)) for name in (*required, *optional) if _key(name) in header}
-        rest = [
-            (_snake(headings[at]), at) for at, key in enumerate(header) if others and key and at not in named.values()
-        ]
-        columns = named | dict(rest)
-        twice = [name for name, at in named.items() if header.count(header[at]) > 1]
-        if twice := twice + [name for name, at in rest if columns[name] != at]:
-            raise InputError(f"{path} has two columns named `{twice[0]}`. Delete or rename one.")
-        width = max(index for index, heading in enumerate(header) if heading) + 1
-        for record in reader:
-            cells = [cell.strip() for cell in record] + [""] * (len(header) - len(record))
-            if not any(cells) or all(_key(cells[at]) == _key(headings[at]) for at in named.values()):
-                continue  # an empty row, or the header again where two files were joined
-            where = f"{path}, line {start + reader.line_num}"
-            if any(cells[width:]):
-                raise InputError(
-                    f"{where} has more cells than the header. Put quotes around any cell that holds {separator!r}."
-                )
-            if any("\n" in cells[at] for at in named.values()):
-                raise InputError(f"{where}: a cell runs over several lines. Look for an unclosed quote above it.")
-            rows.append(Row(where, {name: cells[at] for name, at in columns.items()}))
-    except csv.Error as error:
-        raise InputError(f"{path}, line {start + reader.line_num}: {error}. Look for an unclosed quote.") from None
+    text = read_text(path)
+    keyed = path.suffix.lower() in (".json", ".jsonl") or text.lstrip().startswith("{")
+    records = (_keyed if keyed else _delimited)(path, text, required, aliases or {})
+    headings = next(records)[1]
+    header = _keys(headings, aliases or {})
+    named = {name: header.index(_key(name)) for name in (*required, *optional) if _key(name) in header}
+    unnamed = [at for at, key in enumerate(header) if others and key and at not in named.values()]
+    rest = [(re.sub(r"\s+", "_", headings[at].strip().lower()), at) for at in unnamed]
+    columns = named | dict(rest)
+    twice = [name for name, at in named.items() if header.count(header[at]) > 1]
+    if twice := twice + [name for name, at in rest if columns[name] != at]:
+        raise InputError(f"{path} has two columns named `{twice[0]}`. Delete or rename one.")
+    width, rows = max(at for at, key in enumerate(header) if key or keyed) + 1, []
+    for where, record in records:
+        cells = [str(cell).strip() for cell in record] + [""] * (len(header) - len(record))
+        if not any(cells) or all(_key(cells[at][:99]) == _key(headings[at]) for at in named.values()):
+            continue  # an empty row, or the header again where two files were joined
+        if any(cells[width:]):
+            raise InputError(f"{where} has more cells than the header. Put quotes around any that holds the separator.")
+        for name, at in named.items():
+            if keyed and not isinstance(record[at], str):
+                raise InputError(f"{where}: `{name}` is neither text nor a number.")
+            if "\n" in cells[at] and name not in prose:
+                raise InputError(f"{where}: `{name}` runs over several lines. Look for an unclosed quote above it.")
+        rows.append(Row(where, {name: cells[at] for name, at in columns.items()}))
     if not rows:
         raise InputError(f"{path} has a header but no rows.")
     return rows

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from joppo.data.photos import locate
+from joppo.data.photos import locate, relative
 from joppo.data.sheets import read_sheet
 from joppo.data.splits import Scale, Splits, data_folder, make_splits, rated_photo
 from joppo.errors import InputError
@@ -32,6 +32,8 @@ def read(
         split = row.text("split") if has_splits else "train"
         if split.lower() not in SPLITS:
             raise InputError(f"{row.where}: `split` is {split!r}. Write train, val or test.")
-        photo = rated_photo(row, partial(locate, folder), row.text("image"), "overall", columns, ratings)
+        photo = rated_photo(
+            row, partial(locate, folder), relative(folder, row.text("image")), "overall", columns, ratings
+        )
         labelled.append((SPLITS[split.lower()], photo, row.where))
     return make_splits("table", TERMS, ratings, labelled, val_size, train_size)

@@ -10,7 +10,7 @@ import numpy as np
 
 from joppo.data import aadb, para
 from joppo.data.photos import spelling
-from joppo.data.sheets import NUMBER, Row, read_objects, read_sheet
+from joppo.data.sheets import NUMBER, Row, read_sheet
 from joppo.data.table import SPLITS
 from joppo.errors import InputError
 from joppo.evaluation.metrics import Array
@@ -37,20 +37,8 @@ class ScoreFile:
     @classmethod
     def read(cls, path: Path, attributes: Sequence[str] | None = None) -> "ScoreFile":
         """Unless the `attributes` are named, they are the columns of numbers that are not plainly something else."""
-        if path.suffix.lower() in (".jsonl", ".json"):
-            rows = [
-                Row(
-                    at,
-                    {
-                        key: "" if value is None else str(value)
-                        for key, value in {"image": "", "overall": "", **one}.items()
-                    },
-                )
-                for at, one in read_objects(path)
-            ]
-        else:
-            rows = read_sheet(path, ["image", "overall"], ["split", *(attributes or KNOWN)], ALIASES, others=True)
-        columns = dict.fromkeys(name for row in rows for name in row.cells)
+        rows = read_sheet(path, ["image", "overall"], ["split", *(attributes or KNOWN)], ALIASES, others=True)
+        columns = rows[0].cells
         filled = {name: [row.cells[name] for row in rows if row.has_number(name)] for name in columns}
         if attributes is None:
             # One stray word does not hide a column: it is refused by its line when the numbers are read.

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import cast
 
@@ -165,16 +166,23 @@ class Policy:
 
     def check_length(self, photos: Sequence[Photo]) -> None:
         """Refuse a task whose longest row the backbone cannot hold."""
-        backbone, photo = self.backbone, max(photos, key=lambda photo: len(self.task.ask(photo)))
-        limit, question = min(MAX_TOKENS, backbone.text.config.max_position_embeddings), self.task.ask(photo)
-        sizes = [backbone.fit((backbone.side, backbone.side))] * len(photo.shown)
-        longest = len(backbone.prompt(question[: 20 * limit], *sizes)[0]) + Grammar.columns(self.grammar.constrained)
-        if longest > limit or len(question) > 20 * limit:
-            raise InputError(
-                f"A photo, its prompt and its answer take at least {longest} tokens, over the limit "
-                f"of {limit}. Nothing is truncated: shorten the question, or lower task.reason_tokens or the "
-                "photo's size in model.backbone."
-            )
+        backbone, answer = self.backbone, Grammar.columns(self.grammar.constrained)
+        limit = min(MAX_TOKENS, backbone.text.config.max_position_embeddings)
+
+        @cache
+        def tokens(question: str, shown: int) -> int:
+            return len(backbone.prompt(question, *[backbone.fit((backbone.side, backbone.side))] * shown)[0]) + answer
+
+        for photo in photos:
+            question, shown = self.task.ask(photo), len(photo.shown)
+            if tokens("", shown) + 2 * len(question.encode()) <= limit:  # no byte makes more than two tokens
+                continue
+            if (length := tokens(question[: 20 * limit], shown)) > limit or len(question) > 20 * limit:
+                raise InputError(
+                    f"A photo, its prompt and its answer take at least {length} tokens, over the limit "
+                    f"of {limit}. Nothing is truncated: shorten the question, or lower task.reason_tokens or the "
+                    "photo's size in model.backbone."
+                )
 
     @torch.no_grad()
     def check(self) -> None:

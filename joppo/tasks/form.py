@@ -52,7 +52,7 @@ class Score:
         """The value that is written at a place in an answer, and where it ends."""
         if not (number := _NUMBER.match(answer, at)):
             return None
-        value = self.options.get(number[1], 0) if self.levels else float(number[1])
+        value = self.options.get(number[1], 0) if self.levels else float(number[1].replace(",", "."))
         return (value, number.end()) if 1 <= value <= 5 else None
 
 
@@ -85,7 +85,7 @@ class Choice:
 
 
 Field = Text | Score | Choice
-_NUMBER = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)")
+_NUMBER = re.compile(r"\s*([0-9]+(?:[.,][0-9]+)?)")
 
 
 @cache
