@@ -47,13 +47,11 @@ class Ledger:
     def opened(self, keep: Callable[[Record], bool] = lambda _: True) -> Iterator["Ledger"]:
         """Hold the file for this process. Records that are not to be kept leave it."""
         self._resumes()  # before anything is made beside it
-        try:
-            with writing(self.path):
+        with writing(self.path):
+            try:
                 held = filelock.FileLock(self.journal.path.with_suffix(".lock")).acquire(timeout=0.1)
-        except InputError as error:
-            if isinstance(error.__cause__, filelock.Timeout):
+            except filelock.Timeout:
                 raise InputError(f"Another job is writing {self.path}. Wait for it, or choose another name.") from None
-            raise
         with held:
             kept = filter(keep, self) if self._resumes() else ()
             write_bytes(self.path, [])  # the start of any journal, so a crash between these three loses nothing

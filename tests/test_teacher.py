@@ -9,7 +9,7 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import cli, rated_table, train
+from helpers import cli, picture, rated_table, train
 from PIL import Image
 
 KEY = "sk-for-this-test-only"
@@ -28,8 +28,15 @@ class Handler(BaseHTTPRequestHandler):
             server.asked.append(text["text"])
         overall = (1 if rating > 3 else 5) if fate == "contrary" else rating
         answer = f"Reason:\nColor: Warm.\nOverall: Fine.\nScores:\nColor: 3.25; Overall: {overall}"
-        message = {"role": "assistant", "content": {"chatty": "Lovely!", "empty": None}.get(fate, answer)}
-        choice = {"index": 0, "message": message, "finish_reason": "length" if fate == "length" else "stop"}
+        message = {
+            "role": "assistant",
+            "content": {"chatty": "Lovely!", "empty": None, "thinking": ""}.get(fate, answer),
+        }
+        choice = {
+            "index": 0,
+            "message": message,
+            "finish_reason": "length" if fate in ("length", "thinking") else "stop",
+        }
         body = json.dumps({"error": KEY} if isinstance(fate, int) else {"choices": [choice]}).encode()
         body = body[:30] if fate == "half a body" else body
         self.send_response(fate if isinstance(fate, int) else 200)
@@ -125,3 +132,26 @@ def test_smolvlm_teaches(data, tmp_path, capsys):
     found = counts(capsys)
     assert sum(found.values()) == 4 and set(found) <= {"kept", "dropped (contradicts the label)"}
     assert len((tmp_path / "answers.jsonl").read_text().splitlines()) == found.get("kept", 0)
+
+
+@pytest.mark.parametrize("fate", [400, "thinking"])
+def test_photos_that_always_fail_do_not_block_the_rest_and_are_tried_again(server, data, capsys, fate):
+    server.fates = [fate] * 20
+    assert "20 requests in a row failed" in teach(server, data, "teacher.workers=1")
+    server.fates = [fate] * 20
+    assert teach(server, data, "teacher.workers=1") == 3 and counts(capsys)["kept"] == 8
+    assert teach(server, data) == 0 and counts(capsys) == {"kept": 28}
+
+
+def test_an_answer_is_asked_for_again_when_its_photo_or_rating_is_replaced(server, data, tmp_path):
+    def answers():
+        return [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
+
+    teach(server, data)
+    first, second, *_ = (tmp_path / one["image"] for one in answers())
+    picture((64, 48), 99).save(first)
+    labels = first.with_name("labels.csv")
+    labels.write_text(re.sub(f"{second.name},.*", f"{second.name},3.3", labels.read_text()))
+    teach(server, data)
+    assert len(server.asked) == 30 and len(answers()) == 28
+    assert {one["image"]: one["answer"] for one in answers()}[f"photos/{second.name}"].endswith("Overall: 3.3")

@@ -14,8 +14,6 @@ from joppo.errors import InputError, check_range
 from joppo.tasks.task import Task
 from joppo.teaching.teacher import Done, Reply, Teacher
 
-MOST_FAILURES = 20  # in a row
-
 
 class Endpoint(Teacher):
     def __init__(
@@ -37,8 +35,10 @@ class Endpoint(Teacher):
         check_range("teacher.timeout", timeout, 0, above=True)
         key = os.environ.get("OPENAI_API_KEY") or "none"  # the client insists on one
         self.client = openai.OpenAI(base_url=url, api_key=key, max_retries=retries, timeout=timeout)
-        self.name, self.workers, self.side, self.failures = str(model), workers, side, 0
-        self.options: dict[str, Any] = {"max_completion_tokens": max_tokens, "temperature": temperature}
+        self.name, self.workers, self.side = str(model), workers, side
+        # OpenAI's newer models take only the first name, and some other servers only the second.
+        limit = "max_completion_tokens" if "openai" in self.client.base_url.host.split(".") else "max_tokens"
+        self.options: dict[str, Any] = {limit: max_tokens, "temperature": temperature}
 
     def answer(self, task: Task, photos: Sequence[Photo], done: Done) -> None:
         # Each thread records its own reply, so one that is on its way when Ctrl-C comes is kept too.
@@ -51,8 +51,8 @@ class Endpoint(Teacher):
             content = [*map(self._picture, photo.shown), {"type": "text", "text": task.ask(photo, show_form=True)}]
             messages: Any = [{"role": "user", "content": content}]
             choice = self.client.chat.completions.create(model=self.name, messages=messages, **self.options).choices[0]
-            self.failures = 0
-            return Reply(str(choice.message.content or ""), cut=choice.finish_reason == "length")
+            text, cut = str(choice.message.content or ""), choice.finish_reason == "length"
+            return Reply(text, cut, "thinking used up teacher.max_tokens" if cut and not text else "")
         except Unreadable as error:
             return Reply(error=str(error))
         except (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError) as error:
@@ -60,14 +60,10 @@ class Endpoint(Teacher):
             raise InputError(
                 f"The server answered {error.status_code}. Check teacher.url, teacher.model and $OPENAI_API_KEY."
             ) from None
-        except (openai.APIError, ValueError, TypeError, AttributeError, IndexError) as error:
-            reason = type(error).__name__ if isinstance(error, openai.APIError) else "not a chat completion"
-            self.failures += 1
-            if self.failures >= MOST_FAILURES:
-                raise InputError(
-                    f"{MOST_FAILURES} requests in a row failed ({reason}). The same command goes on from here."
-                ) from None
-            return Reply(error=reason)
+        except openai.APIError as error:
+            return Reply(error=" ".join(filter(None, [type(error).__name__, error.param])))
+        except (ValueError, TypeError, AttributeError, IndexError):
+            return Reply(error="not a chat completion")
 
     def _picture(self, photo: Photo) -> dict[str, Any]:
         image, data = open_photo(photo.path, within(self.side)), io.BytesIO()

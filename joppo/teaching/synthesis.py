@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image
 
 from joppo.data.answers import answer_record
-from joppo.data.photos import Photo, Size, Unreadable, open_photo, spelling
+from joppo.data.photos import Photo, Size, Unreadable, content, open_photo, spelling
 from joppo.data.splits import lot
 from joppo.errors import InputError, check_range
 from joppo.files import atomically, stamp, writing
-from joppo.ledger import Ledger
+from joppo.ledger import Ledger, Record
 from joppo.tasks.task import Task
 from joppo.terminal import progress
 
@@ -85,9 +85,13 @@ class Synthesis:
     def run(self, task: Task, photos: Sequence[Photo]) -> Counter[str]:
         """Make the photos that the folder lacks. Returns how many came to each end, earlier calls included."""
         wanted, names = self.wanted(photos), {photo.path: photo.name for photo in photos}
-        with self._ledger().opened(
-            lambda one: one["end"] != "made" or self.index.with_name(one["name"]).exists()
-        ) as ledger:
+        sources = {spelling(photo.name): photo.path for photo in photos}
+
+        def still_holds(one: Record) -> bool:
+            replaced = one["source"] in sources and content(sources[one["source"]]) not in (one["content"], None)
+            return not replaced and (one["end"] != "made" or self.index.with_name(one["name"]).exists())
+
+        with self._ledger().opened(still_holds) as ledger:
             ends = {record["name"]: record["end"] for record in ledger}
             new = [photo for photo in wanted if photo.name not in ends]
             with progress("Synthesising", len(new), "photo", keep=True) as bar:
@@ -100,8 +104,10 @@ class Synthesis:
                     answer = task.form_in("scores").render({"choice": photo.right[0]})
                     about = {"labels": photo.right, "split": "train", "origin": "synthetic"}
                     line = json.dumps(answer_record(self.index, task.kind, photo, answer) | about) + "\n"
-                    source = {"source": spelling(names[photo.source]), "turn": int(photo.path.stem.split("-")[1])}  # type: ignore[index]
-                    ledger.add({"name": photo.name, "end": end, **source}, line * (end == "made"))
+                    assert photo.source
+                    record = {"name": photo.name, "end": end, "turn": int(photo.path.stem.split("-")[1])}
+                    source = {"source": spelling(names[photo.source]), "content": content(photo.source)}
+                    ledger.add(record | source, line * (end == "made"))
                     bar.update()
         return Counter(ends[photo.name] for photo in wanted)
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from joppo.data.answers import answer_record
-from joppo.data.photos import Photo
+from joppo.data.photos import Photo, content
 from joppo.data.splits import lot
-from joppo.ledger import Ledger
+from joppo.errors import InputError
+from joppo.ledger import Ledger, Record
 from joppo.tasks.task import Task
 from joppo.terminal import progress
 
+MOST_FAILURES = 20  # in a row
 DISCREET = "Give the reasons from what you see, and do not mention that you were told."
 
 
@@ -37,30 +39,42 @@ class Teacher(ABC):
 
 def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path) -> Counter[str]:
     """Add to stage 1's file what it lacks. Returns how many photos came to each end, earlier calls included."""
-    with Ledger(path, {"command": "teach"}).opened() as ledger:
+    keys = {task: {_key(task, photo): photo for photo in photos} for task, photos in lessons.items()}
+    known = {key: (task, photo) for task, keyed in keys.items() for key, photo in keyed.items()}
+
+    def still_holds(record: Record) -> bool:
+        return record["key"] not in known or _given(*known[record["key"]]) in (record["given"], None)
+
+    with Ledger(path, {"command": "teach"}).opened(still_holds) as ledger:
         ends = {record["key"]: record["end"] for record in ledger}
+        failed = {key for key, end in ends.items() if end.startswith("failed")}
+        ends = {key: end for key, end in ends.items() if key not in failed}
         counts: Counter[str] = Counter()
-        for task, photos in lessons.items():
-            keyed = {_key(task, photo): photo for photo in photos}
+        for task, keyed in keys.items():
             counts.update(ends[key] for key in keyed if key in ends)
             if new := [(key, photo) for key, photo in keyed.items() if key not in ends]:
-                counts.update(_ask(teacher, task, new, ledger))
+                counts.update(_ask(teacher, task, new, ledger, failed))
     return counts
 
 
 def _key(task: Task, photo: Photo) -> str:
-    return (
-        f"{lot(task.kind, task.form.outline, *(one.name for one in photo.shown), photo.question, task.hint(photo)):x}"
-    )
+    return f"{lot(task.kind, task.form.outline, *(one.name for one in photo.shown), photo.question):x}"
 
 
-def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger: Ledger) -> list[str]:
+def _given(task: Task, photo: Photo) -> str | None:
+    """What the teacher sees and is told, so that an answer goes when its photo or label is replaced."""
+    digest = content(*(one.path for one in photo.shown))
+    return digest and f"{digest} {task.hint(photo)}"
+
+
+def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger: Ledger, failed: set[str]) -> list[str]:
     asked = [replace(one, wording=task.worded(task.wordings[int(key, 16) % len(task.wordings)])) for key, one in new]
     told = [replace(photo, wording=f"{photo.wording}\n{task.hint(photo)} {DISCREET}") for photo in asked]
-    ends = []
+    ends: list[str] = []
+    streak: list[str] = []
 
     def done(index: int, reply: Reply) -> None:
-        photo, values, line = asked[index], task.form.parse(reply.text), ""
+        key, photo, values, line = new[index][0], asked[index], task.form.parse(reply.text), ""
         if reply.error:
             end = f"failed ({reply.error})"
         elif reply.cut or not values:
@@ -70,10 +84,19 @@ def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger:
         else:
             record = answer_record(ledger.path, task.kind, photo, task.form.render(values))
             end, line = "kept", json.dumps(record | {"origin": "model-labelled", "teacher": teacher.name}) + "\n"
-        if not reply.error:
-            ledger.add({"key": new[index][0], "end": end, "image": photo.name, "reply": reply.text}, line)
+        if not (reply.error and key in failed):
+            about = {"key": key, "image": photo.name, "given": _given(task, photo)}
+            ledger.add(about | {"end": end, "reply": reply.text}, line)
         ends.append(end)
         bar.update()
+        if not reply.error:
+            streak.clear()
+        elif key not in failed and not reply.error.startswith("unreadable"):  # known failures must not block the rest
+            streak.append(key)
+            if len(streak) >= MOST_FAILURES:
+                raise InputError(
+                    f"{MOST_FAILURES} requests in a row failed ({reply.error}). The same command goes on from here."
+                )
 
     with progress(f"Teaching {task.kind}", len(new), "photo", keep=True) as bar:
         teacher.answer(task, told, done)
