@@ -35,15 +35,18 @@ class Examiner:
     shown: bool  # progress bars
 
     def validate(self, step: int) -> Metrics:
-        """Only the first rank gets the metrics. The merit is the mean of the tasks' headlines."""
+        """Only the first rank gets the metrics. The merit is the mean of the tasks' headlines.
+
+        Specificity is left out of it, so that the kinds of edit in the test have no say in the choice of weights.
+        """
         trained = [part for part in self.parts if part.weight]
         results = [self.score(part, "val", f"Validation at step {step}") for part in trained]
         if not self.ranks.first:
             return {}
         metrics = _metrics("val", trained, results)
         headlines = [f"val/{part.prefix}{part.task.headline}" for part in trained]
-        defined = [value for key in headlines if (value := metrics[key]) is not None]
-        metrics["val/merit"] = sum(defined) / len(headlines) if defined else None
+        counted = [metrics[key] for key in headlines if not key.endswith("specificity")]
+        metrics["val/merit"] = sum(filter(None, counted)) / len(counted) if set(counted) != {None} else None
         self.tracker.record({"step": step, **metrics})
         self.tracker.show([sample for one in results for sample in one.across_the_range(8)], step)
         log.info("Step %d: %s", step, ", ".join(f"{key} {figure(metrics, key)}" for key in headlines))

@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 from helpers import ROOT, cli, make_policy, picture
@@ -174,6 +175,15 @@ def qwen(folder):
     source.model.save_pretrained(folder)
     source.processor.save_pretrained(folder)
     return Qwen(str(folder), 6272, FP32)
+
+
+def test_a_base_model_that_lacks_tensors_is_not_filled_with_random_ones(tmp_path):
+    qwen(tmp_path)
+    weights = safetensors.torch.load((tmp_path / "model.safetensors").read_bytes())
+    kept = {name: value for name, value in weights.items() if "merger" not in name}
+    safetensors.torch.save_file(kept, tmp_path / "model.safetensors")
+    with pytest.raises(joppo.InputError, match="lacks 5 of its tensors, such as .*merger"):
+        Qwen(str(tmp_path), 6272, FP32)
 
 
 def test_other_weights_in_the_base_models_folder_are_noticed(tmp_path):

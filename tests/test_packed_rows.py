@@ -1,6 +1,7 @@
 """Packed rows against each backbone's own forward pass, one rollout at a time."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import peft
 import pytest
@@ -8,6 +9,7 @@ import torch
 import transformers
 from helpers import CUDA, gradient, make_policy, seeds_of, views_of
 
+from joppo.data.photos import Photo
 from joppo.errors import InputError
 from joppo.policy import kernels
 from joppo.policy.backbones import tiny
@@ -52,7 +54,9 @@ BACKBONES = {
     "qwen2.5": qwen2_5,
     "qwen3": qwen3,
     "smolvlm": lambda _, placement: SmolVLM("HuggingFaceTB/SmolVLM-256M-Instruct", 128, placement),
-    "small": lambda _, placement: Small("HuggingFaceTB/SmolLM2-135M", "google/siglip-base-patch16-224", 2, placement),
+    "small": lambda _, placement: Small(
+        "HuggingFaceTB/SmolLM2-135M", "google/siglip-base-patch16-224", 2, 8, placement
+    ),
 }
 
 
@@ -170,6 +174,14 @@ def test_p28_a_row_that_would_not_fit_is_refused(policy):
     policy.backbone.text.config.max_position_embeddings = 32
     with pytest.raises(InputError, match="limit of 32"):
         policy.check_length([views_of(policy)[0].photo])
+
+
+def test_the_longest_question_is_the_one_with_the_most_tokens(policy):
+    policy.backbone.text.config.max_position_embeddings = 1000
+    plain, dense = (Photo("", Path(), question=text) for text in ("a" * 400, "🙂" * 300))
+    policy.check_length([plain])
+    with pytest.raises(InputError, match="limit of 1000"):
+        policy.check_length([plain, dense])
 
 
 def test_a_question_that_spells_a_special_token_stays_text(policy):

@@ -5,4 +5,4 @@ defaults:
   - override /reward: anchored
   - override /model: small
   - override /mix: [edits]
-trainer: {accelerator: cpu, max_epochs: 2}
+trainer: {accelerator: cpu, max_epochs: 3}

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import transformers
 from PIL import Image
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from joppo.data.photos import Size
@@ -99,6 +100,18 @@ def pin(name: str, revision: str | None) -> tuple[str, str | None]:
         ) from error
 
 
+def load_weights(family: Any, name: str, revision: str | None, **options: Any) -> Any:
+    """From safetensors, with none of the model's own code. transformers would fill a gap with random numbers."""
+    safely = {"use_safetensors": True, "trust_remote_code": False, "attn_implementation": IMPLEMENTATION}
+    try:
+        model, report = family.from_pretrained(name, revision=revision, output_loading_info=True, **safely, **options)
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"The model {name} cannot be loaded: {str(error).splitlines()[0]}") from error
+    if missing := report["missing_keys"]:
+        raise InputError(f"The model {name} lacks {len(missing)} of its tensors, such as {min(missing)}. Get it again.")
+    return model
+
+
 class Pretrained(Backbone):
     """A VLM that transformers loads whole, with its processor."""
 
@@ -118,16 +131,8 @@ class Pretrained(Backbone):
                 bnb_4bit_compute_dtype=placement.dtype,
                 llm_int8_skip_modules=["lm_head", *(f"model.{part}" for part in self.tower_parts)],
             )
-        model = transformers.AutoModelForImageTextToText.from_pretrained(
-            name,
-            revision=revision,
-            dtype=placement.dtype,
-            device_map=placement.device,
-            attn_implementation=IMPLEMENTATION,
-            use_safetensors=True,
-            trust_remote_code=False,
-            **options,
-        )
+        family = transformers.AutoModelForImageTextToText
+        model = load_weights(family, name, revision, dtype=placement.dtype, device_map=placement.device, **options)
         processor = transformers.AutoProcessor.from_pretrained(name, revision=revision, trust_remote_code=False)
         self.adopt(model, processor, placement)
 

@@ -13,8 +13,7 @@ from torch import Tensor, nn
 
 from joppo.data.photos import Size
 from joppo.errors import check_range
-from joppo.policy.attention import IMPLEMENTATION
-from joppo.policy.backbones.base import Backbone, pin
+from joppo.policy.backbones.base import Backbone, load_weights, pin
 from joppo.policy.hardware import Placement
 
 DEPTHS = (4, 6, 8, 10, 12)  # each gives one token, the mean of its patches; the tower's pooler gives one more
@@ -22,22 +21,32 @@ TOKENS = len(DEPTHS) + 1
 
 
 class Projection(nn.Module):
-    """Standardises each depth's features, and maps each depth to a token by a matrix of its own."""
+    """Standardises the depths' features, and maps them to tokens through `units` ReLUs.
+
+    With no units, each depth is mapped to its token by a matrix of its own.
+    """
 
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, width: int, hidden: int) -> None:
+    def __init__(self, width: int, units: int, hidden: int) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(TOKENS, width))
         self.register_buffer("spread", torch.ones(TOKENS, width))
-        # Nearly 0: whatever is random here stays in the scores as noise.
-        self.weight = nn.Parameter(torch.randn(TOKENS, width, hidden) * 0.002 / width**0.5)
-        self.bias = nn.Parameter(torch.randn(TOKENS, hidden) * 0.1)
+        # The first matrix starts near 0: whatever is random in it stays in the scores as noise.
+        self.inner = _normal(0.02 / (TOKENS * width) ** 0.5, TOKENS * width, units) if units else None
+        self.weight = _normal((0.1 if units else 0.002) / (units or width) ** 0.5, TOKENS, units or width, hidden)
+        self.bias = _normal(0.1, TOKENS, hidden)
 
     def forward(self, features: Tensor) -> Tensor:
-        standard = (features.unflatten(0, (-1, TOKENS)) - self.mean) / self.spread
-        return (torch.einsum("bkw,kwh->bkh", standard, self.weight) + self.bias).flatten(0, 1)
+        seen = (features.unflatten(0, (-1, TOKENS)) - self.mean) / self.spread
+        if self.inner is not None:
+            seen = (seen.flatten(1) @ self.inner).relu()[:, None].expand(-1, TOKENS, -1)
+        return (torch.einsum("bkw,kwh->bkh", seen, self.weight) + self.bias).flatten(0, 1)
+
+
+def _normal(spread: float, *shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.randn(shape) * spread)
 
 
 class Small(Backbone):
@@ -48,27 +57,27 @@ class Small(Backbone):
         name: str,
         tower: str,
         layers: int,
+        units: int,
         placement: Placement,
         revision: str | None = None,
         tower_revision: str | None = None,
     ) -> None:
         check_range("model.backbone.layers", layers, 1, 30, whole=True)
+        check_range("model.backbone.units", units, 0, 2**14, whole=True)
         (name, revision), (tower, tower_revision) = pin(name, revision), pin(tower, tower_revision)
         self.settings = {
             "name": name,
             "revision": revision,
             "layers": layers,
+            "units": units,
             "tower": tower,
             "tower_revision": tower_revision,
         }
-        safely: dict[str, Any] = {"use_safetensors": True, "attn_implementation": IMPLEMENTATION}
-        vision = transformers.SiglipVisionModel.from_pretrained(
-            tower, revision=tower_revision, dtype=placement.tower_dtype, **safely
+        vision = load_weights(transformers.SiglipVisionModel, tower, tower_revision, dtype=placement.tower_dtype)
+        language = load_weights(
+            transformers.LlamaForCausalLM, name, revision, num_hidden_layers=layers, dtype=placement.dtype
         )
-        language = transformers.LlamaForCausalLM.from_pretrained(
-            name, revision=revision, num_hidden_layers=layers, dtype=placement.dtype, **safely
-        )
-        projection = Projection(vision.config.hidden_size, language.config.hidden_size)
+        projection = Projection(vision.config.hidden_size, units, language.config.hidden_size)
         self.model = nn.ModuleDict({"vision": vision, "projection": projection, "language": language})
         self.model.to(placement.device)
         self.placement, self.tower, self.side = placement, [vision], vision.config.image_size
