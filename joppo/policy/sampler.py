@@ -5,7 +5,7 @@ a rollout that has finished leaves the batch and waits for the rest.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -30,22 +30,28 @@ def _draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
     return torch.searchsorted(total, uniform[:, None] * total[:, -1:], right=True)[:, 0].clamp(max=total.shape[1] - 1)
 
 
+@cache
+def _stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
 class _Replay:
     """Runs a step once as it is, to warm it up, then captures it as a CUDA graph and replays that."""
 
-    def __init__(self, step: Callable[[], None]) -> None:
-        self.step, self.warm = step, False
+    def __init__(self, step: Callable[[], None], device: torch.device) -> None:
+        self.step, self.device, self.warm = step, device, False
         self.graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self) -> None:
         if not self.warm:
             self.warm = True
             return self.step()
-        if self.graph is None:
-            self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
-                self.step()
-        return self.graph.replay()
+        with torch.cuda.device(self.device):  # a graph captured on any other device's stream would be empty
+            if self.graph is None:
+                self.graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(self.graph, stream=_stream(self.device), capture_error_mode="thread_local"):
+                    self.step()
+            return self.graph.replay()
 
 
 class Sampler:
@@ -176,7 +182,7 @@ class Sampler:
         if size not in self.steps:  # every line of a form has the same rule, so they share these
             rows = order[:size].clone()
             step = partial(self._step, part.rule, rows)
-            self.steps[size] = rows, _Replay(step) if self.device.type == "cuda" else step
+            self.steps[size] = rows, _Replay(step, self.device) if self.device.type == "cuda" else step
         self.steps[size][0].copy_(order[:size])
         return self.steps[size][1]
 

@@ -21,6 +21,7 @@ from joppo.training.settings import LoggerSettings
 log = logging.getLogger(__name__)
 
 PATIENCE = 60  # seconds to wait for W&B's server, at the start and at the end
+SLOWEST_UPLOAD = 10**6  # bytes a second
 
 
 class Tracker:
@@ -54,7 +55,7 @@ class WandbTracker(Tracker):
             return wandb.init(
                 mode=mode,
                 id=identity.read_text(),
-                resume="allow" if mode == "online" else None,
+                resume="allow",
                 dir=folder.path,
                 name=folder.path.name,
                 project=settings.project,
@@ -112,6 +113,8 @@ class WandbTracker(Tracker):
         for file in judge.iterdir():
             artifact.add_file(str(file), policy="immutable", skip_cache=True)
         self._send(lambda: self.run.log_artifact(artifact))
+        if not (self.run.offline or self.run.disabled):  # `finish` would not wait for a large judge
+            self._send(lambda: artifact.wait(PATIENCE + artifact.size // SLOWEST_UPLOAD))
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         if isinstance(error, Stopped):
