@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,7 +46,11 @@ class Part:
         return splits if self.weight else {"test": self.splits.test}
 
     def examples(self, split: str) -> list[Photo]:
-        return self.task.examples(self.used[split], split)
+        return self._examples[split]
+
+    @cached_property
+    def _examples(self) -> dict[str, list[Photo]]:
+        return {split: self.task.examples(photos, split) for split, photos in self.used.items()}
 
     def check(self) -> None:
         for split, photos in self.used.items():

@@ -23,6 +23,13 @@ def test_correlations_equal_scipys_and_lie_in_their_intervals(ratings):
     )
 
 
+def test_the_interval_is_that_of_a_plain_bootstrap_also_with_ties():
+    x, y = np.random.default_rng(1).integers(5, size=(2, 30)) + np.arange(30) // 10 * 1.0
+    plain = [stats.spearmanr(x[at], y[at])[0] for at in np.random.default_rng(0).integers(30, size=(1000, 30))]
+    found = measure({"overall": x}, {"overall": y})
+    assert [found["srcc_low"], found["srcc_high"]] == pytest.approx(np.percentile(plain, [2.5, 97.5]))
+
+
 def test_the_halo_measures_tell_copies_from_real_attributes(ratings):
     noise = np.random.default_rng(1).normal(0, 0.1, (3, 400))
     real = measure(

@@ -2,11 +2,13 @@
 
 import itertools
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
+
+from joppo.data.batches import chunks
 
 log = logging.getLogger(__name__)
 
@@ -47,26 +49,32 @@ def halo(attributes: Mapping[str, Array]) -> float:
     return float(np.mean(found)) if found else np.nan
 
 
-def _interval(x: Array, y: Array, statistic: Callable[[Array, Array], Array]) -> tuple[float, float]:
-    """A 95% percentile interval, from resampling photos."""
-    rng, draws = np.random.default_rng(0), []
-    for _ in range(RESAMPLES // 20):
-        picks = rng.integers(len(x), size=(20, len(x)))
-        draws.append(statistic(x[picks], y[picks]))
-    values = np.concatenate(draws)
-    values = values[np.isfinite(values)]
-    low, high = np.percentile(values, [2.5, 97.5]) if len(values) else (np.nan, np.nan)
-    return low, high
+def _ranks(places: NDArray[np.intp]) -> Array:
+    """Each row's ranks, with ties shared, by counting. `places` are whole numbers below the row's length."""
+    apart = places + np.arange(len(places))[:, None] * places.shape[1]
+    counts = np.bincount(apart.ravel())
+    return (counts.cumsum() - counts / 2)[apart]
+
+
+def _intervals(x: Array, y: Array) -> dict[str, float]:
+    """95% percentile intervals, from resampling photos. The photos are sorted once, not for each resample."""
+    rng, draws, found = np.random.default_rng(0), [], {}
+    places = [np.unique(values, return_inverse=True)[1] for values in (x, y)]
+    for rows in chunks(range(RESAMPLES), max(1, 2**16 // len(x))):
+        picks = rng.integers(len(x), size=(len(rows), len(x)))
+        pair = x[picks], y[picks]
+        draws.append([plcc(*(_ranks(one[picks]) for one in places)), plcc(*pair), mae(*pair)])
+    for name, values in zip(("srcc", "plcc", "mae"), np.concatenate(draws, 1), strict=True):
+        finite = values[np.isfinite(values)]
+        found[f"{name}_low"], found[f"{name}_high"] = np.percentile(finite if len(finite) else [np.nan], [2.5, 97.5])
+    return found
 
 
 def measure(scores: Mapping[str, Array], ratings: Mapping[str, Array]) -> Metrics:
     """Compare `scores` with `ratings`, each by name. Both have `overall`; a missing attribute is NaN."""
     predicted, rated = scores["overall"], ratings["overall"]
     found: dict[str, object] = {"std": predicted.std()}
-    for statistic in (srcc, plcc, mae):
-        name = statistic.__name__
-        found[name] = statistic(predicted, rated)
-        found[f"{name}_low"], found[f"{name}_high"] = _interval(predicted, rated, statistic)
+    found |= {one.__name__: one(predicted, rated) for one in (srcc, plcc, mae)} | _intervals(predicted, rated)
 
     attributes = {name: values for name, values in scores.items() if name != "overall"}
     both = {name: np.isfinite(values + ratings.get(name, np.nan)) for name, values in attributes.items()}

@@ -1,6 +1,6 @@
 """Stage 2: sample a group for each photo, reward the rollouts together, and take one GRPO step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -81,10 +81,8 @@ class RL(Stage):
     def objective(
         self, policy: Policy, views: Sequence[View], completions: Completions, credit: Tensor, rollouts: int
     ) -> Objective:
-        settings, chosen, reference = self.settings, completions.chosen.to(policy.device), None
-        if settings.kl:
-            with torch.no_grad(), policy.adapter.swapped(self.reference):
-                reference, _ = policy.log_probs(views, completions, settings.temperature)
+        settings, chosen = self.settings, completions.chosen.to(policy.device)
+        reference = self.under_reference(lambda: policy.log_probs(views, completions, settings.temperature)[0])
         log_probs, entropy = policy.log_probs(views, completions, settings.temperature)
         return grpo(
             log_probs,
@@ -96,6 +94,13 @@ class RL(Stage):
             settings.kl,
             entropy,
         )
+
+    def under_reference(self, log_probs: Callable[[], Tensor]) -> Tensor | None:
+        """With no KL term, this pass is skipped."""
+        if not self.settings.kl:
+            return None
+        with torch.no_grad(), self.policy.adapter.swapped(self.reference):
+            return log_probs()
 
     @staticmethod
     def describe(rewards: Tensor, advantages: Tensor, answers: Answers) -> dict[str, float]:

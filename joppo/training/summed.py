@@ -5,8 +5,8 @@ last token and leaves out, for the others, their effect on the tokens after them
 """
 
 from collections.abc import Sequence
+from functools import partial
 
-import torch
 from torch import Tensor
 
 from joppo.data.photos import Photo
@@ -34,10 +34,8 @@ class Summed(RL):
     def objective(
         self, policy: Policy, views: Sequence[View], completions: Completions, credit: Tensor, rollouts: int
     ) -> Objective:
-        settings, reference = self.settings, None
-        if settings.kl:
-            with torch.no_grad(), policy.adapter.swapped(self.reference):
-                reference = policy.option_log_probs(views, completions, settings.temperature)
-        log_probs = policy.option_log_probs(views, completions, settings.temperature)
+        settings = self.settings
+        weigh = partial(policy.option_log_probs, views, completions, settings.temperature)
+        reference, log_probs = self.under_reference(weigh), weigh()
         reference = log_probs.detach() if reference is None else reference
         return summed(log_probs, reference, credit, rollouts, settings.kl, settings.entropy)
