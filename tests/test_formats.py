@@ -1,0 +1,37 @@
+"""What was stored in format 1 keeps opening. Never write tests/format_1 again: a new format gets a folder of its own.
+
+It holds a run with the settings below that was stopped after step 3 of 4, and the judge of the same run unbroken.
+"""
+
+import shutil
+
+import pytest
+import torch
+from helpers import ROOT, picture, steps_taken, train
+
+import joppo
+from joppo.training import checkpoints
+
+STORED = ROOT / "tests/format_1"
+SETTINGS = ["model.adapter.rank=1", "task.style=scores", "model.precision=fp32", "logger.mode=disabled"]
+SCORES = {
+    "composition": 3.08247,
+    "color": 3.09919,
+    "depth_of_field": 3.04174,
+    "lighting": 3.06615,
+    "content": 3.04712,
+    "overall": 3.06023,
+}
+
+
+def test_a_judge_gives_the_scores_that_it_gave_then():
+    (verdict,) = joppo.Judge.load(STORED / "judge", device="cpu", precision="fp32").score(picture((112, 112)))
+    assert verdict.scores == pytest.approx(SCORES, abs=1e-4)
+
+
+def test_a_stopped_run_goes_on_with_its_weights_and_its_optimizer(tmp_path):
+    folder = train(shutil.copytree(STORED / "run", tmp_path / "run"), *SETTINGS)
+    then, now = (checkpoints.load(path) for path in (STORED / "run/checkpoints/last.ckpt", folder.last))
+    assert (then["global_step"], now["global_step"], steps_taken(folder)) == (3, 4, 3 + 4)
+    assert {state["step"].item() for state in now["optimizer_states"][0]["state"].values()} == {4}
+    torch.testing.assert_close(now["adapter"], then["adapter"], atol=3e-4, rtol=0)  # one step, at a rate of 2.5e-4
