@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN = .venv/bin
+OLDEST ?= .venv/oldest
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow test-oldest lint
 
 install: .venv/installed
 
@@ -18,6 +19,12 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+test-oldest:
+	$(PYTHON) -m venv $(OLDEST)
+	sed -n 's/^ *\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' setup.cfg > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/bounds.txt --editable '.[dev]'
+	$(OLDEST)/bin/pytest -m 'not slow'
 
 lint: install
 	$(BIN)/ruff check .

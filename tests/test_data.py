@@ -161,7 +161,7 @@ def test_stage_1_answers_are_read_or_refused_by_line(root):
         {" IMAGE ": "D:\\shoot\\000.JPG ", "Answer": "scores:\r\ncolor: 2,5;  overall: 4 ", "task": None}
     )
     as_table = 'image;answer\n000.jpg;"Scores:\nColor: 2,5; Overall: 4"'
-    for path, text in ((file, f"My answers\n\n{untidy}"), (root / "answers.csv", as_table)):
+    for path, text in ((file, f"My answers\n\n{untidy}"), (file, f"[\n{good}\n]"), (root / "a.csv", as_table)):
         path.write_text(text, "utf-16")
         (photo,) = read_answers(path, {"scoring": task.read_target})["scoring"]
         assert (photo.path, photo.answer) == (root / "000.jpg", {"color": 2.5, "overall": 4})

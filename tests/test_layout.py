@@ -1,4 +1,4 @@
-"""Imports point one way: down the table in docs/development.md."""
+"""Imports point one way: down the table in docs/architecture.md."""
 
 import ast
 import re
@@ -17,7 +17,7 @@ def imports(path):
 
 
 def test_imports_point_down_and_frameworks_stay_at_the_edges():
-    table = (ROOT / "docs/development.md").read_text().partition("## Layout")[2]
+    table = (ROOT / "docs/architecture.md").read_text().partition("## Layout")[2].partition("## ")[0]
     rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     level = {name: at for at, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
     for path in set(ROOT.glob("joppo/**/*.py")) - {ROOT / "joppo/__init__.py"}:

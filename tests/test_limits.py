@@ -11,7 +11,7 @@ import pytest
 from helpers import picture
 
 from joppo.data.photos import Photo
-from joppo.data.sheets import MAX_BYTES, MAX_LINES
+from joppo.data.texts import MAX_BYTES, MAX_LINES
 from joppo.errors import InputError
 
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from joppo.data.photos import Photo, locate, walk
-from joppo.data.sheets import read_objects
 from joppo.data.splits import Scale, Splits, data_folder, make_splits
+from joppo.data.texts import read_objects
 from joppo.errors import InputError
 
 TERMS = "MMPerspective (Tang et al.): a benchmark, whose licence has not been verified."

@@ -2,22 +2,18 @@
 
 import csv
 import io
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
+from joppo.data.texts import key_of, numbered_lines, read_objects, read_text
 from joppo.errors import InputError
 from joppo.files import write_text
 
-MAX_BYTES, MAX_LINES, MAX_KEYS = 2**30, 2_000_000, 1000
+MAX_KEYS = 1000
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # lines
 NUMBER = re.compile(r"[+\-−]?(\d{1,20}([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
@@ -52,77 +48,25 @@ class Row:
         return float(cell.replace(",", "."))
 
 
-def read_text(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. docs/data.md shows the files that are expected.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB for a table.")
-    with path.open(encoding="latin-1") as file:  # counted in pieces, so that a refusal takes no memory
-        if sum(piece.count("\n") for piece in iter(lambda: file.read(2**20), "")) > MAX_LINES:
-            raise InputError(f"{path} is over the limit of {MAX_LINES:,} lines for a table.")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None or "\0" in str(text):
-        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
-    return str(text)
-
-
-def _lines(path: Path, text: str) -> Iterator[tuple[str, str]]:
-    """Where each line that is not empty stands, and its text."""
-    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
-        if line.strip():
-            yield f"{path}, line {number}", line.strip()
-
-
 def read_list(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     """A table with no header, and with spaces between its cells."""
     if not (text := read_text(path)).strip():
         raise InputError(f"{path} is empty.")
-    for where, line in _lines(path, text):
+    for where, line in numbered_lines(path, text):
         if len(cells := line.split()) != len(columns):
             raise InputError(f"{where} has {len(cells)} values with spaces between them, and needs {len(columns)}.")
         yield Row(where, dict(zip(columns, cells, strict=True)))
 
 
-def parse_json(text: str, where: object) -> Any:
-    """Numbers stay text, as in any other table."""
-    try:
-        return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{where} is not one JSON value ({error}).") from None
-
-
-def read_objects(path: Path, text: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The objects of a JSONL file, below any title, or of a JSON file's list. Their keys are in lower case."""
-    text = read_text(path) if text is None else text
-    found: Iterable[tuple[str, Any]]
-    if path.suffix.lower() == ".json":
-        whole = parse_json(text, path)
-        found = ((f"{path}, entry {n}", one) for n, one in enumerate(whole if isinstance(whole, list) else [whole], 1))
-    else:
-        lines = dropwhile(lambda line: not set(line[1]) & set("{}"), _lines(path, text))
-        found = ((where, parse_json(line, where)) for where, line in lines)
-    for where, record in found:
-        if not isinstance(record, dict):
-            raise InputError(f"{where} is not a JSON object.")
-        if len(set(map(_key, record))) < len(record):
-            raise InputError(f"{where} has two keys of one name, among {', '.join(record)[:200]}. Delete one.")
-        yield where, {key.strip().lower(): value for key, value in record.items()}
-
-
-@lru_cache(1024)
-def _key(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading).casefold()
-
-
 def _keys(headings: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
-    keys = [_key(heading) for heading in headings]
-    renamed = {_key(alias): _key(name) for alias, name in aliases.items() if _key(name) not in keys}
+    keys = [key_of(heading) for heading in headings]
+    renamed = {key_of(alias): key_of(name) for alias, name in aliases.items() if key_of(name) not in keys}
     return [renamed.get(key, key) for key in keys]
 
 
 def _header(path: Path, candidates: Sequence[list[str]], required: Sequence[str], aliases: Mapping[str, str]) -> int:
     """The place of the first candidate that names every required column."""
-    lacking = [[name for name in required if _key(name) not in _keys(one, aliases)] for one in candidates]
+    lacking = [[name for name in required if key_of(name) not in _keys(one, aliases)] for one in candidates]
     if [] in lacking:
         return lacking.index([])
     pairs = zip(lacking, candidates, strict=True)
@@ -150,13 +94,13 @@ def _delimited(path: Path, text: str, required: Sequence[str], aliases: Mapping[
 def _keyed(path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str]) -> Iterator[Record]:
     """The same from JSON objects, whose keys make the header."""
     objects = list(read_objects(path, text))
-    headings = {_key(key): key for _, record in objects for key in record}
+    headings = {key_of(key): key for _, record in objects for key in record}
     _header(path, [[*headings.values()]], required, aliases)
     if len(headings) > MAX_KEYS:
         raise InputError(f"{path} is over the limit of {MAX_KEYS} different keys. Give each row the same ones.")
     yield str(path), [*headings.values()]
     for where, record in objects:
-        cells = {_key(key): value for key, value in record.items() if value is not None}
+        cells = {key_of(key): value for key, value in record.items() if value is not None}
         yield where, [cells.get(key, "") for key in headings]
 
 
@@ -177,7 +121,7 @@ def read_sheet(
     records = (_keyed if keyed else _delimited)(path, text, required, aliases or {})
     headings = next(records)[1]
     header = _keys(headings, aliases or {})
-    named = {name: header.index(_key(name)) for name in (*required, *optional) if _key(name) in header}
+    named = {name: header.index(key_of(name)) for name in (*required, *optional) if key_of(name) in header}
     unnamed = [at for at, key in enumerate(header) if others and key and at not in named.values()]
     rest = [(re.sub(r"\s+", "_", headings[at].strip().lower()), at) for at in unnamed]
     columns = named | dict(rest)
@@ -187,7 +131,7 @@ def read_sheet(
     width, rows = max(at for at, key in enumerate(header) if key or keyed) + 1, []
     for where, record in records:
         cells = [str(cell).strip() for cell in record] + [""] * (len(header) - len(record))
-        if not any(cells) or all(_key(cells[at][:99]) == _key(headings[at]) for at in named.values()):
+        if not any(cells) or all(key_of(cells[at][:99]) == key_of(headings[at]) for at in named.values()):
             continue  # an empty row, or the header again where two files were joined
         if any(cells[width:]):
             raise InputError(f"{where} has more cells than the header. Put quotes around any that holds the separator.")

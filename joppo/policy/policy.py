@@ -167,7 +167,8 @@ class Policy:
     def check_length(self, photos: Sequence[Photo]) -> None:
         """Refuse a task whose longest row the backbone cannot hold."""
         backbone, answer = self.backbone, Grammar.columns(self.grammar.constrained)
-        limit = min(MAX_TOKENS, backbone.text.config.max_position_embeddings)
+        config = backbone.text.config  # packed rows have no sliding window, so a row must fit within any
+        limit = min(MAX_TOKENS, config.max_position_embeddings, getattr(config, "sliding_window", None) or MAX_TOKENS)
 
         @cache
         def tokens(question: str, shown: int) -> int:
