@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -117,7 +118,7 @@ class Job:
         lessons = [self.lesson(part, part.examples("train"), part.weight) for part in self.trained]
         steps = plan.trainer.steps(plan.rl.steps_per_epoch(sum(len(lesson.photos) for lesson in lessons)))
         self.rl = (Summed if plan.rl.summed else RL)(lessons, plan.rl, steps, *self.common)
-        self.best_merit = merit((self.ranks.first and checkpoints.latest(folder.best) or {}).get("metrics", {}))
+        self.best_merit = (self.ranks.first and checkpoints.latest(folder.best) or {}).get("best_merit", -math.inf)
         before = self.before()
         self.fit(self.rl, folder.last, validate=self.validate, validate_every=plan.trainer.val_check_interval)
         best = self.ranks.from_first(lambda: checkpoints.load(folder.best))
@@ -172,10 +173,11 @@ class Job:
         return {key.replace("val/", "before/", 1): value for key, value in metrics.items() if key != "step"}
 
     def validate(self, step: int) -> None:
-        """Keep the weights if they are the best so far. The file holds the figures that it is judged by."""
-        if (metrics := self.examiner.validate(step)) and merit(metrics) >= self.best_merit:
-            checkpoints.save(self.rl.weights() | {"metrics": metrics}, self.folder.best)
-            self.best_merit = merit(metrics)
+        """Keep the weights if they are the best so far, or within the margin of that."""
+        metrics = self.examiner.validate(step)
+        if metrics and merit(metrics) >= self.best_merit - self.plan.trainer.merit_margin:
+            self.best_merit = max(self.best_merit, merit(metrics))
+            checkpoints.save(self.rl.weights() | {"metrics": metrics, "best_merit": self.best_merit}, self.folder.best)
 
     def save(self, metrics: Metrics) -> None:
         learned = files_of(photo for part in self.parts for photo in (*part.used.get("train", []), *part.answers))

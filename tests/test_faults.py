@@ -71,6 +71,15 @@ def test_p37_a_stopped_run_resumes_to_the_same_weights(unbroken, tmp_path, capsy
     assert_same_result(folder, unbroken)
 
 
+@pytest.mark.parametrize(("margin", "chosen"), [(0, 2), (0.1, 4)])
+def test_the_choice_of_weights_outlasts_a_stop_and_does_not_drift_down(tmp_path, monkeypatch, margin, chosen):
+    merits = [0, 0.5, 0.8, 0.75, 0.72, 0.65, 0.6]
+    monkeypatch.setattr("joppo.examiner.Examiner.validate", lambda _, step: {"val/merit": merits[step]})
+    more = ["trainer.val_check_interval=1", f"trainer.merit_margin={margin}"]
+    stopped(tmp_path, 2, 4, *more)
+    assert metrics_of(train(tmp_path, *SETTINGS, *more))["best_step"] == chosen
+
+
 def test_an_error_within_a_step_saves_the_step_before(unbroken, tmp_path):
     with during(2, 2, lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
         train(tmp_path, *SETTINGS, "checkpoint.every_n_steps=1000")

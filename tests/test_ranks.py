@@ -21,7 +21,7 @@ from joppo.training.summed import Summed
 
 
 def on(devices, nodes=None):
-    return TrainerSettings("cpu", devices, nodes, None, 1, 1, 1, 1.0, False)
+    return TrainerSettings("cpu", devices, nodes, None, 1, 1, 1, 0, 1.0, False)
 
 
 def steps(photos, folder, ranks):

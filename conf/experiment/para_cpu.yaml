@@ -5,4 +5,5 @@ defaults:
   - override /reward: anchored
   - override /model: small
   - override /mix: [edits]
-trainer: {accelerator: cpu, max_epochs: 3}
+# On 500 photos, an early step often leads by chance, before the edits have been learned.
+trainer: {accelerator: cpu, max_epochs: 3, merit_margin: 0.005}

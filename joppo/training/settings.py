@@ -87,6 +87,7 @@ class TrainerSettings:
     max_epochs: int
     min_steps: int
     val_check_interval: int
+    merit_margin: float
     gradient_clip_val: float
     enable_progress_bar: bool
 
@@ -98,6 +99,7 @@ class TrainerSettings:
                 check_range(f"trainer.{name}", getattr(self, name), low, whole=True)
         for name in ("max_epochs", "min_steps", "val_check_interval"):
             check_range(f"trainer.{name}", getattr(self, name), 1, whole=True)
+        check_range("trainer.merit_margin", self.merit_margin, 0)
         check_range("trainer.gradient_clip_val", self.gradient_clip_val, 0, above=True)
 
     def steps(self, per_epoch: int) -> int:
