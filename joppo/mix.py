@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Collection
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,9 +24,10 @@ def nodes_of(config: Node) -> dict[str, Node]:
     return {"": config, **{f"mix.{name}.": node for name, node in config["mix"].items()}}
 
 
-def read_parts(config: Node, trains: bool = True) -> list[Part]:
+def read_parts(config: Node, trains: bool = True, read: dict[str, Splits] | None = None) -> list[Part]:
+    """`read` keeps the data sets for further calls, as a sweep's jobs mostly share theirs."""
     parts: list[Part] = []
-    nodes = nodes_of(config)
+    nodes, read = nodes_of(config), {} if read is None else read
     for start, node in nodes.items():
         if not (isinstance(node, dict) and {"task", "data"} <= set(node)):
             raise InputError(f"{start[:-1]} has no task and data. Add it to the list, as in mix=[{start[4:-1]}].")
@@ -42,8 +42,9 @@ def read_parts(config: Node, trains: bool = True) -> list[Part]:
             if tasks[start].idle:
                 continue
         check_keys(f"{start}data.", node["data"])
+        key = json.dumps([node["data"], tasks[start].attributes])
         try:
-            splits = _splits(json.dumps(node["data"]), tuple(tasks[start].attributes))
+            splits = read[key] = read.get(key) or build(node["data"], attributes=tasks[start].attributes)
         except InputError as error:
             raise InputError(re.sub(r"(?<![\w/.])data\.(?=\w{4})", f"{start}data.", str(error))) from error
         if weight is None:  # as if the data sets were shuffled together
@@ -51,11 +52,6 @@ def read_parts(config: Node, trains: bool = True) -> list[Part]:
         parts.append(Part(name, tasks[start], splits, weight * trains))
         parts[-1].check()
     return parts
-
-
-@lru_cache(8)  # a sweep's jobs mostly share their data
-def _splits(node: str, attributes: tuple[str, ...]) -> Splits:
-    return build(json.loads(node), attributes=attributes)
 
 
 def with_answers(parts: list[Part], file: Path) -> list[Part]:

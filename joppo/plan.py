@@ -11,7 +11,7 @@ from hydra.utils import get_object
 
 from joppo.building import MODEL_PARTS, PARTS, STAGE1_DATA, Node, build, check_keys, checked
 from joppo.card import FAMILIES, WEIGHTS, Card, find_judge
-from joppo.data.splits import fingerprint
+from joppo.data.splits import Splits, fingerprint
 from joppo.errors import InputError, check_range
 from joppo.evaluation.folder import decisive
 from joppo.mix import nodes_of, read_parts, with_answers, with_rewards
@@ -32,7 +32,7 @@ class Plan:
     logger: kinds.LoggerSettings
 
     @classmethod
-    def of(cls, config: Node, typed: Collection[str] = ()) -> "Plan":
+    def of(cls, config: Node, typed: Collection[str] = (), read: dict[str, Splits] | None = None) -> "Plan":
         """`typed` has the keys that the user set, which a judge's own settings do not replace."""
         check_keys("", config, (*PARTS, *STAGE1_DATA))
         check_keys("model.", config["model"], MODEL_PARTS)
@@ -48,7 +48,7 @@ class Plan:
                 presets = f"model={card.family.partition('.')[0]}"
                 raise InputError(f"To train this judge further, choose the preset that it was trained with: {presets}…")
             config, labels["judge"] = _with_judge(config, card, typed), card.files[WEIGHTS][:16]
-        parts = read_parts(config, trains)
+        parts = read_parts(config, trains, read)
         trained = [part for part in parts if part.weight]
         check_range("rl.batch_size, for this many tasks,", rl.batch_size, 2 * len(trained), whole=True)
         if rl.free and not all(part.task.form.writable for part in trained):

@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from joppo import compose
+from joppo.data.splits import Splits
 from joppo.errors import InputError
 from joppo.evaluation.folder import RunFolder
 from joppo.plan import Plan
@@ -28,6 +29,7 @@ class Sweep(Callback):
             sys.exit(f"joppo: A sweep starts its own ranks. Run it without {starter}, with trainer.devices=N.")
         self.path = Path(config.hydra.sweep.dir).resolve()
         self.folders: list[RunFolder] = []
+        self.read: dict[str, Splits] = {}
         grid = [f"{key}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]
         parsed = OverridesParser.create().parse_overrides([*grid, *config.hydra.overrides.task])
         for overrides in BasicSweeper.split_arguments(parsed, None)[0]:
@@ -36,13 +38,14 @@ class Sweep(Callback):
             except (InputError, HydraException, OmegaConfBaseException) as error:
                 reason = error if isinstance(error, InputError) else compose.explain(error, overrides)
                 sys.exit(f"joppo: No job was started. In the job with {' '.join(overrides)}:\n{reason}")
+        self.read.clear()
 
     def _check(self, sweep: DictConfig, overrides: list[str], number: int) -> None:
         config = compose.composed([*sweep.hydra.overrides.hydra, *overrides], return_hydra_config=True)
         config.hydra.job.num, config.hydra.job.id, config.hydra.mode = number, str(number), sweep.hydra.mode
         HydraConfig.instance().set_config(config)
         settings = compose.plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
-        plan = Plan.of(settings, compose.keys(overrides))
+        plan = Plan.of(settings, compose.keys(overrides), self.read)
         folder = RunFolder(self.path / str(config.hydra.sweep.subdir))
         if any(folder.path == other.path for other in self.folders):
             raise InputError("Another job has the same folder: they differ in nothing that changes a result.")

@@ -84,6 +84,13 @@ def test_a_bad_table_is_refused_by_its_cause(root, edit, message):
         read(root, edit)
 
 
+def test_a_whole_path_never_takes_a_namesake_from_another_folder(root):
+    found = read(root, lambda text: text.replace("\n0", "\nC:\\here\\0").replace("here\\007", "there\\007"))
+    assert [photo.name for photo in found.train + found.val + found.test if not photo.path.exists()] == [
+        "C:\\there\\007.jpg"
+    ]
+
+
 def test_names_that_look_like_numbers_or_blanks_stay_names(root):
     names = {"000.jpg": "007", "001.jpg": "NA", "002.jpg": "1e5", "003.jpg": "null", "004.jpg": "TRUE"}
     for old, new in names.items():

@@ -148,10 +148,13 @@ def test_an_answer_is_asked_for_again_when_its_photo_or_rating_is_replaced(serve
         return [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
 
     teach(server, data)
-    first, second, *_ = (tmp_path / one["image"] for one in answers())
+    first, second, third, *_ = (tmp_path / one["image"] for one in answers())
     picture((64, 48), 99).save(first)
     labels = first.with_name("labels.csv")
     labels.write_text(re.sub(f"{second.name},.*", f"{second.name},3.3", labels.read_text()))
-    teach(server, data)
+    third.rename(tmp_path / "away")
+    assert teach(server, data) == 3
+    (tmp_path / "away").rename(third)
+    assert teach(server, data) == 0
     assert len(server.asked) == 30 and len(answers()) == 28
     assert {one["image"]: one["answer"] for one in answers()}[f"photos/{second.name}"].endswith("Overall: 3.3")

@@ -19,9 +19,11 @@ def read_answers(path: Path, parsers: Mapping[str, Parse]) -> dict[str, list[Pho
     Lines of a task that has no parser are kept, with no answer. Images are relative to the file's folder.
     """
     found: dict[str, list[Photo]] = {}
-    for row in read_sheet(path, ["image", "answer"], OPTIONAL, prose=["answer", "question", "wording"]):
+    rows = read_sheet(path, ["image", "answer"], OPTIONAL, prose=["answer", "question", "wording"])
+    moved = relative(path.parent, (row.cells.get(key, "") for row in rows for key in ("image", "other", "source")))
+    for row in rows:
         task, question, wording, other, source = (row.cells.get(key, "") for key in OPTIONAL)
-        image, other, source = (relative(path.parent, name) for name in (row.text("image"), other, source))
+        image, other, source = (moved.get(name, name) for name in (row.text("image"), other, source))
         task = task.lower() or next(iter(parsers))
         values = parsers[task](row.text("answer")) if task in parsers else None
         if task in parsers and values is None:

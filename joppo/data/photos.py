@@ -6,8 +6,8 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -61,13 +61,20 @@ def locate(root: Path, name: str) -> Path:
     return _on_disk(root / name.replace("\\", "/"))
 
 
-def relative(root: Path, name: str) -> str:
-    """A whole path from another machine, such as C:\\shoot\\a.jpg, as the longest end of it that is under `root`."""
-    if not re.match(r"[A-Za-z]:[\\/]|[\\/]", name) or stamp(Path(name)):
-        return name
-    parts = PureWindowsPath(name).parts
-    ends = ("/".join(parts[start:]) for start in range(1, len(parts)))
-    return next((end for end in ends if stamp(locate(root, end))), name)
+def relative(root: Path, names: Iterable[str]) -> dict[str, str]:
+    """New names for whole paths from another machine, such as C:\\shoot\\a.jpg.
+
+    One folder there stands for `root`: the one under which most are found. No name takes a namesake from elsewhere.
+    """
+    whole = (name for name in names if re.match(r"[A-Za-z]:[\\/]|[\\/]", name) and not stamp(Path(name)))
+    paths = {name: PureWindowsPath(name) for name in whole}
+    found = Counter(
+        top for path in paths.values() for top in path.parents if stamp(locate(root, path.relative_to(top).as_posix()))
+    )
+    if not found:
+        return {}
+    top = max(found, key=lambda top: (found[top], -len(top.parts)))
+    return {name: path.relative_to(top).as_posix() for name, path in paths.items() if path.is_relative_to(top)}
 
 
 def spelling(name: str) -> str:

@@ -27,13 +27,12 @@ def read(
     rows = read_sheet(folder / "labels.csv", ["image", "overall"], ["split", *attributes])
     has_splits = any(row.cells.get("split") for row in rows)
     columns = {name: name for name in attributes}
-    labelled = []
+    labelled, moved = [], relative(folder, (row.cells["image"] for row in rows))
     for row in rows:
         split = row.text("split") if has_splits else "train"
         if split.lower() not in SPLITS:
             raise InputError(f"{row.where}: `split` is {split!r}. Write train, val or test.")
-        photo = rated_photo(
-            row, partial(locate, folder), relative(folder, row.text("image")), "overall", columns, ratings
-        )
+        name = moved.get(row.text("image"), row.cells["image"])
+        photo = rated_photo(row, partial(locate, folder), name, "overall", columns, ratings)
         labelled.append((SPLITS[split.lower()], photo, row.where))
     return make_splits("table", TERMS, ratings, labelled, val_size, train_size)

@@ -40,10 +40,12 @@ class Teacher(ABC):
 def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path) -> Counter[str]:
     """Add to stage 1's file what it lacks. Returns how many photos came to each end, earlier calls included."""
     keys = {task: {_key(task, photo): photo for photo in photos} for task, photos in lessons.items()}
-    known = {key: (task, photo) for task, keyed in keys.items() for key, photo in keyed.items()}
+    now = {_subject(task, one, path): key for task, keyed in keys.items() for key, one in keyed.items()}
 
     def still_holds(record: Record) -> bool:
-        return record["key"] not in known or _given(*known[record["key"]]) in (record["given"], None)
+        """An answer goes when its photo or its label is replaced, and stays while the photo is only missing."""
+        key = now.get(record["subject"], record["key"])
+        return key == record["key"] or key.startswith("-")
 
     with Ledger(path, {"command": "teach"}).opened(still_holds) as ledger:
         ends = {record["key"]: record["end"] for record in ledger}
@@ -58,13 +60,15 @@ def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path)
 
 
 def _key(task: Task, photo: Photo) -> str:
-    return f"{lot(task.kind, task.form.outline, *(one.name for one in photo.shown), photo.question):x}"
+    """Follows from all that the teacher sees and is told. It is negative if the photo cannot be read."""
+    digest, names = content(*(one.path for one in photo.shown)), [one.name for one in photo.shown]
+    number = lot(task.kind, task.form.outline, names, photo.question, task.hint(photo), digest)
+    return f"{number if digest else -number:x}"
 
 
-def _given(task: Task, photo: Photo) -> str | None:
-    """What the teacher sees and is told, so that an answer goes when its photo or label is replaced."""
-    digest = content(*(one.path for one in photo.shown))
-    return digest and f"{digest} {task.hint(photo)}"
+def _subject(task: Task, photo: Photo, path: Path) -> str:
+    """Which line of the file an answer is, whatever the photo's content and label."""
+    return f"{lot(answer_record(path, task.kind, replace(photo, wording=''), task.form.outline)):x}"
 
 
 def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger: Ledger, failed: set[str]) -> list[str]:
@@ -85,7 +89,7 @@ def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger:
             record = answer_record(ledger.path, task.kind, photo, task.form.render(values))
             end, line = "kept", json.dumps(record | {"origin": "model-labelled", "teacher": teacher.name}) + "\n"
         if not (reply.error and key in failed):
-            about = {"key": key, "image": photo.name, "given": _given(task, photo)}
+            about = {"key": key, "image": photo.name, "subject": _subject(task, photo, ledger.path)}
             ledger.add(about | {"end": end, "reply": reply.text}, line)
         ends.append(end)
         bar.update()
