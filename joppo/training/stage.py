@@ -88,6 +88,9 @@ class Stage(pl.LightningModule):
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch
 
+    def on_train_start(self) -> None:
+        self.policy.backbone.text.train()
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimizer
 
