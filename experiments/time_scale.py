@@ -17,12 +17,12 @@ from pathlib import Path
 
 import numpy as np
 
-from joppo.cli import main
 from joppo.data import table
 from joppo.data.answers import read_answers
 from joppo.data.looks import Look
 from joppo.data.photos import Photo
 from joppo.data.splits import Scale, Splits, fingerprint
+from joppo.evaluation import systems
 from joppo.parts import Part, without_twins
 from joppo.tasks.scoring import ATTRIBUTES, Scoring
 
@@ -64,10 +64,8 @@ def copies(folder: Path, count: int) -> Work:
 
 
 def evaluate(folder: Path, count: int) -> Work:
-    import joppo.evaluation.systems  # noqa: F401
-
-    files = [str(write_table(folder / f"{seed}.csv", count, seed)) for seed in (0, 1)]
-    return lambda: main(["evaluate", *files, "--json"])
+    scores, rated = (write_table(folder / f"{seed}.csv", count, seed) for seed in (0, 1))
+    return lambda: systems.evaluate([scores], rated)
 
 
 def reward(folder: Path, count: int) -> Work:

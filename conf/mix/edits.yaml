@@ -1,6 +1,6 @@
 # @package mix.edits
 # Edits of the main data set's photos, each of which spoils one attribute.
-weight: 0.5
+weight: 0.25
 data: ${data}
 task:
   _target_: joppo.tasks.spoiled.Spoiled

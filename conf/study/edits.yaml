@@ -3,3 +3,4 @@
 defaults:
   - anchored
   - override /mix: [edits]
+mix: {edits: {weight: 0.5}}
