@@ -110,7 +110,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def small_llava(folder):
     tokenizer = byte_processor().tokenizer
     pixels = transformers.CLIPImageProcessor(size={"shortest_edge": 56}, crop_size=56)
-    chat = "USER: {% for part in messages[0].content %}{{ part.text or '<|image_pad|>' }}{% endfor %} ASSISTANT:"
+    chat = "USER: {% for part in messages[0].content %}{{ part.get('text', '<|image_pad|>') }}{% endfor %} A:"
     options = {"image_token": "<|image_pad|>", "num_additional_image_tokens": 1, "chat_template": chat}
     transformers.LlavaProcessor(pixels, tokenizer, 14, "default", **options).save_pretrained(folder)
     tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
