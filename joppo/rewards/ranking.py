@@ -15,15 +15,15 @@ def rank_fidelity(own: Tensor, rivals: Tensor, counted: Tensor, variance: Tensor
     used = counted.any(0)
     rivals, counted = rivals[:, used], counted[:, used]
     photos = torch.arange(len(own), device=own.device)
-    parts = []
+    found = torch.empty_like(own)  # small parts, kept between the large ones, would fragment the heap
     for i in photos.split(max(1, PAIRS_AT_ONCE // max(1, own.shape[1] * rivals.numel()))):
         spread = (variance[i, None] + variance + gamma).sqrt()[:, None, :, None]  # [i, 1, j, 1]
         z = (own[i, :, None, None] - rivals) / spread  # [i, G, j, N]
         target = ((mos[i, None] - mos).sign()[:, None, :, None] + 1) / 2
         fidelity = (target * torch.special.ndtr(z)).sqrt() + ((1 - target) * torch.special.ndtr(-z)).sqrt()
         pairs = ((i[:, None] != photos)[..., None] & counted)[:, None]  # [i, 1, j, N]
-        parts.append((fidelity * pairs).sum((2, 3)) / pairs.sum((2, 3)).clamp(min=1))
-    return torch.cat(parts)
+        found[i] = (fidelity * pairs).sum((2, 3)) / pairs.sum((2, 3)).clamp(min=1)
+    return found
 
 
 def closeness(overall: Tensor, mos: Tensor) -> Tensor:
