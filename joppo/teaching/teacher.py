@@ -44,7 +44,7 @@ def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path)
 
     def still_holds(record: Record) -> bool:
         """An answer goes when its photo or its label is replaced, and stays while the photo is only missing."""
-        key = now.get(record["subject"], record["key"])
+        key = now.get(record["subject"]) or str(record["key"])
         return key == record["key"] or key.startswith("-")
 
     with Ledger(path, {"command": "teach"}).opened(still_holds) as ledger:
