@@ -72,9 +72,9 @@ class Plan:
 
     def check_model(self) -> None:
         """Last, because naming a backbone imports transformers."""
-        from joppo.judge import backbone_class
-
         if self.judge:
+            from joppo.judge import backbone_class
+
             backbone_class(Card.read(self.judge).family)
         for name in ("chunking", "adapter", "backbone"):
             check_keys(f"model.{name}.", self.config["model"][name])

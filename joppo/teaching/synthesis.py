@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -86,9 +86,10 @@ class Synthesis:
         """Make the photos that the folder lacks. Returns how many came to each end, earlier calls included."""
         wanted, names = self.wanted(photos), {photo.path: photo.name for photo in photos}
         sources = {spelling(photo.name): photo.path for photo in photos}
+        digest = cache(content)  # several photos share a source
 
         def still_holds(one: Record) -> bool:
-            replaced = one["source"] in sources and content(sources[one["source"]]) not in (one["content"], None)
+            replaced = one["source"] in sources and digest(sources[one["source"]]) not in (one["content"], None)
             return not replaced and (one["end"] != "made" or self.index.with_name(one["name"]).exists())
 
         with self._ledger().opened(still_holds) as ledger:
@@ -106,7 +107,7 @@ class Synthesis:
                     line = json.dumps(answer_record(self.index, task.kind, photo, answer) | about) + "\n"
                     assert photo.source
                     record = {"name": photo.name, "end": end, "turn": int(photo.path.stem.split("-")[1])}
-                    source = {"source": spelling(names[photo.source]), "content": content(photo.source)}
+                    source = {"source": spelling(names[photo.source]), "content": digest(photo.source)}
                     ledger.add(record | source, line * (end == "made"))
                     bar.update()
         return Counter(ends[photo.name] for photo in wanted)
