@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
 OLDEST ?= .venv/oldest
 
@@ -6,8 +6,8 @@ OLDEST ?= .venv/oldest
 
 install: .venv/installed
 
-.venv/installed: setup.cfg
-	$(PYTHON) -m venv .venv
+.venv/installed: setup.cfg .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 

@@ -4,15 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def batches(items: Sequence[Item], size: int, seed: Sequence[int], start: int = 0) -> Iterator[list[Item]]:
+def batches[Item](items: Sequence[Item], size: int, seed: Sequence[int], start: int = 0) -> Iterator[list[Item]]:
     """Endless shuffled batches from step `start` on. A step's batch depends on the seed and its number alone.
 
     No batch holds an item twice, so each epoch leaves out its remainder.
@@ -21,7 +17,7 @@ def batches(items: Sequence[Item], size: int, seed: Sequence[int], start: int = 
     per_epoch = len(items) // size
     epoch, first = divmod(start, per_epoch)
     while True:
-        order = np.random.default_rng([*seed, epoch]).permutation(len(items))
+        order = np.random.default_rng([*seed, epoch]).permutation(len(items)).tolist()
         for step in range(first, per_epoch):
             yield [items[index] for index in order[step * size : (step + 1) * size]]
         epoch, first = epoch + 1, 0
@@ -35,13 +31,15 @@ def portions(total: int, weights: Sequence[float], fewest: int) -> list[int]:
     return sizes
 
 
-def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+def chunks[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
 
 
-def ahead(read: Callable[[Item], Result], groups: Iterable[Sequence[Item]], workers: int) -> Iterator[list[Result]]:
+def ahead[Item, Result](
+    read: Callable[[Item], Result], groups: Iterable[Sequence[Item]], workers: int
+) -> Iterator[list[Result]]:
     """`read` each group's items in threads, one group ahead of the caller. Decoders release the GIL."""
     pool = ThreadPoolExecutor(workers)
     waiting: deque[list[Future[Result]]] = deque()

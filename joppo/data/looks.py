@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dctn
@@ -23,8 +23,6 @@ BANDS, BAND_BITS = 16, 16  # a digest has 256 bits
 NEAR = (
     24  # bits. Of 1,200 resized JPEG copies of PARA photos, none differed in over 14; other shots of a scene do in 34
 )
-
-Value = TypeVar("Value")
 
 
 class Look(NamedTuple):
@@ -80,7 +78,7 @@ def looks(paths: Iterable[Path], cache: Path | None, shown: bool = True) -> dict
     return found
 
 
-class Copies(Generic[Value]):
+class Copies[Value]:
     """Finds a near digest in constant time. Two that differ in few bits nearly always share a whole band."""
 
     def __init__(self, known: Mapping[int, Value]) -> None:

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -23,25 +21,25 @@ class Ranks:
     def first(self) -> bool:
         return self.rank == 0
 
-    def share(self, items: Sequence[Value]) -> Sequence[Value]:
+    def share[Value](self, items: Sequence[Value]) -> Sequence[Value]:
         """This rank's part. The ranks' parts, joined in order, are the whole."""
         return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Every rank's value, on every rank."""
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value, self.host)
         return values
 
-    def joined(self, items: Iterable[Value]) -> list[Value]:
+    def joined[Value](self, items: Iterable[Value]) -> list[Value]:
         """Every rank's items in one list, on every rank. It undoes `share`."""
         return [item for part in self.gather(list(items)) for item in part]
 
-    def merged(self, entries: dict[str, Value]) -> dict[str, Value]:
+    def merged[Value](self, entries: dict[str, Value]) -> dict[str, Value]:
         return dict(self.joined(entries.copy().items()))  # a copy, as other threads may be adding to it
 
-    def from_first(self, work: Callable[[], Value]) -> Value:
+    def from_first[Value](self, work: Callable[[], Value]) -> Value:
         """What the first rank finds, on every rank: another node may not see a new file yet."""
         found: list[Any] = [work() if self.first else None]
         if self.size > 1:
