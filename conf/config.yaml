@@ -7,6 +7,7 @@ defaults:
   - trainer: default
   - logger: wandb
   - model: qwen2_5_vl_7b
+  - optional budget: ${model}_${data}
   - optional tuned: ${model}_${reward}
   - mix: [] # more tasks, as in mix=[picd,mmperspective]
   - teacher: qwen2_5_vl_7b
@@ -34,13 +35,14 @@ model:
 # Stage 1. The batch, rate, warm-up and epoch are the paper's.
 sft:
   _target_: joppo.training.settings.SFTSettings
-  file: null # JSONL of photos and answers; without one, a warm start teaches the form
+  file: null # JSONL of photos and answers; without one, the built-in teacher gives the answers
   labels: false # true trains on the labels instead, as the supervised baseline does
   epochs: 1
-  warm_steps: 40
+  warm_steps: 200 # on the built-in teacher's answers
   batch_size: 32
   lr: 1e-4
   whole_lr: 2.5e-5 # for `small`'s projection, which has no LoRA
+  guess_lr: 1e-4 # for `small`'s linear guess at the score
   warmup: 0.03
 
 # Stage 2. The group and the rate are the paper's. The rest is ours; the paper's batch is 512.
@@ -50,6 +52,7 @@ rl:
   group: 6
   lr: 8e-6
   whole_lr: 2.5e-5
+  guess_lr: 1e-4
   warmup: 0.03
   temperature: 1.0
   clip: 0.2
@@ -58,6 +61,19 @@ rl:
   entropy: 0.06 # with `summed`, the weight of a bonus that keeps scores off their nearest level
   free: false # true lets the model write anything, as the paper does
   format_reward: 1.0 # for an answer that parses, which all do unless `free`
+
+# For a judge that writes reasons. All of this is ours.
+reasons:
+  _target_: joppo.training.settings.ReasonsSettings
+  weight: 1.0 # of the reward for true reasons, beside that for the scores; 0 is the paper
+  train_size: 1600 # training photos that are also shown with one attribute spoiled, to teach its faults
+  val_size: 160 # edited photos on which reasons/named is measured
+  test_size: 480
+
+observer: # how the built-in teacher looks at a photo
+  _target_: joppo.teaching.observer.Observer
+  tower: google/siglip-base-patch16-224 # null uses the pixels alone, and downloads nothing
+  revision: null
 
 # `joppo synthesize`, which needs the extra `synthesis`. The paper's models and settings are not known.
 synthesis:

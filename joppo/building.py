@@ -13,7 +13,7 @@ from joppo.errors import InputError
 Node = dict[str, Any]
 PARTS = (
     *("seed", "datasets", "judge", "data", "task", "mix", "reward", "model"),
-    *("sft", "rl", "trainer", "checkpoint", "cache", "logger"),
+    *("sft", "rl", "reasons", "observer", "trainer", "checkpoint", "cache", "logger"),
 )
 STAGE1_DATA = ("teacher", "synthesis")  # settings of the commands that make it, which a run does not keep
 MODEL_PARTS = ("billions", "precision", "backbone", "adapter", "chunking")

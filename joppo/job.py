@@ -5,6 +5,8 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import torch
 from joppo.building import build
 from joppo.card import read_seen
 from joppo.data.batches import chunks
+from joppo.data.edits import with_edits
 from joppo.data.looks import looks
 from joppo.data.photos import Photo
 from joppo.errors import InputError
@@ -23,8 +26,8 @@ from joppo.evaluation.report import write_run_report
 from joppo.examiner import Examiner
 from joppo.files import write_bytes, write_json
 from joppo.judge import load_adapter, save_judge
-from joppo.parts import Part, every_file, files_of, without_twins
-from joppo.plan import Plan, looks_cache
+from joppo.parts import Part, every_file, files_of, vocabulary, without_twins
+from joppo.plan import Plan, looks_cache, observer_of
 from joppo.policy.hardware import Placement, keep_freed_memory
 from joppo.policy.policy import Policy
 from joppo.terminal import logging_to, progress
@@ -33,25 +36,27 @@ from joppo.training.fit import Fit
 from joppo.training.interrupts import Interrupts, Stopped
 from joppo.training.ranks import Ranks
 from joppo.training.rl import RL
-from joppo.training.sft import SFT, Supervised, WarmStart
+from joppo.training.sft import SFT, Observed, Supervised
 from joppo.training.stage import Lesson, Stage
 from joppo.training.summed import Summed
 from joppo.training.tracker import Tracker, WandbTracker
 
 log = logging.getLogger(__name__)
 
-SAMPLE = 512  # training photos that the warm start, and a backbone's calibration, look at
+SAMPLE = 512  # training photos that a backbone's calibration looks at
+EDITED_SHARES = 1.0, 0.25  # of a batch in each stage, the main task's being 1
 
 
-def make_policy(config: dict[str, Any], device: torch.device) -> Policy:
+def make_policy(config: dict[str, Any], device: torch.device, parts: Sequence[Part] = ()) -> Policy:
     model = config["model"]
+    if model["backbone"].get("vocabulary", ()) is None:
+        model = model | {"backbone": model["backbone"] | {"vocabulary": vocabulary(parts)}}
     gc.collect()  # the model of a sweep's previous job
     keep_freed_memory()
     torch.manual_seed(config["seed"])  # every rank starts from the same adapter
     backbone = build(model["backbone"], placement=Placement(device, model["precision"]))
     adapter = build(model["adapter"], backbone=backbone)
     policy = Policy(backbone, adapter, build(config["task"]), build(model["chunking"]), build(config["cache"]))
-    backbone.text.train()  # before any pass, or bitsandbytes may repack 4-bit weights for inference alone
     policy.check()
     return policy
 
@@ -84,22 +89,24 @@ class Job:
         self.trained = [part for part in self.parts if part.weight]
         for part in self.parts:
             log.info("%s", part.description)
-        self.policy = make_policy(plan.config, ranks.device)
+        self.policy = make_policy(plan.config, ranks.device, self.parts)
+        self.observer = observer_of(plan.config, ranks.device)
+        self.observer.share(self.policy.vision)
         if plan.judge:
             load_adapter(self.policy.adapter, plan.judge)
         self.policies = {"": self.policy} | {part.name: self.policy.for_task(part.task) for part in self.parts[1:]}
         for part in self.parts:
             asked = [photo for split in part.used for photo in part.examples(split)]
             self.policies[part.name].check_length([*asked, *part.answers])
-        self.examiner = Examiner(self.parts, self.policies, ranks, tracker, self.shown)
+        self.examiner = Examiner(self.parts, self.policies, self.observer, plan.reasons, ranks, tracker, self.shown)
         self.common = plan.config["seed"], ranks, plan.trainer.gradient_clip_val
 
     def run(self, shared: Path | None) -> None:
         found = self.train(shared) if self.trained else {}
-        tests = self.examiner.test()
+        tests, measured = self.examiner.examine(self.parts, "test", "Test")
         skipped = self.ranks.merged(self.policy.vision.skipped)
         if self.ranks.first:
-            metrics = found | self.examiner.write(self.folder, tests, self.looks, skipped)
+            metrics = found | self.examiner.write(self.folder, tests, self.looks, skipped) | measured
             if self.trained:
                 self.save(metrics)
             write_run_report(self.folder, metrics)
@@ -115,7 +122,8 @@ class Job:
         if folder.stage1.exists():
             log.info("Resuming the run in %s", folder.path)
         self.stage1(folder.stage1 if shared is None or folder.stage1.exists() else shared / f"{plan.stage1_key}.ckpt")
-        lessons = [self.lesson(part, part.examples("train"), part.weight) for part in self.trained]
+        lessons = [self.rewarded(part) for part in self.trained]
+        lessons += self.edited(EDITED_SHARES[1]) if plan.reasons.weight else []
         steps = plan.trainer.steps(plan.rl.steps_per_epoch(sum(len(lesson.photos) for lesson in lessons)))
         self.rl = (Summed if plan.rl.summed else RL)(lessons, plan.rl, steps, *self.common)
         self.best_merit = (self.ranks.first and checkpoints.latest(folder.best) or {}).get("best_merit", -math.inf)
@@ -126,18 +134,46 @@ class Job:
         counts = {f"train/{lesson.prefix}count": len(lesson.photos) for lesson in lessons}
         return {"steps": steps, "best_step": best["global_step"], **counts, **before, **best["metrics"]}
 
-    def lesson(self, part: Part, photos: Sequence[Photo], weight: float) -> Lesson:
-        return Lesson(self.policies[part.name], photos, part.reward, weight, part.prefix)
+    def lesson(self, part: Part, photos: Sequence[Photo], weight: float, observed: bool = False) -> Lesson:
+        observe = self.observer.observe if observed else None
+        return Lesson(self.policies[part.name], photos, part.reward, weight, part.prefix, observe)
+
+    def rewarded(self, part: Part) -> Lesson:
+        """For stage 2. The anchor and the reward for reasons need the built-in teacher's observations."""
+        reasons = self.plan.reasons.weight if part.task.names and part.task.form.texts else 0
+        observed = bool(reasons or part.reward and part.reward.anchor)
+        return replace(self.lesson(part, part.examples("train"), part.weight, observed), reasons=reasons)
+
+    def taught(self) -> tuple[type[SFT], list[Lesson]]:
+        """Stage 1's kind, and its lessons."""
+        settings = self.plan.sft
+        if settings.file:
+            return SFT, [self.lesson(part, part.answers, len(part.answers)) for part in self.parts if part.answers]
+        observed = not settings.labels or any(part.task.form.texts for part in self.trained)
+        lessons = [self.lesson(part, part.examples("train"), part.weight, observed) for part in self.trained]
+        return (Supervised, lessons) if settings.labels else (Observed, lessons + self.edited(EDITED_SHARES[0]))
+
+    def edited(self, weight: float) -> list[Lesson]:
+        """The main task's photos with an attribute spoiled, if it has reasons to learn. Their scores earn nothing."""
+        main = self.parts[0]
+        size = self.plan.reasons.train_size if main.task.form.texts else 0
+        edit = partial(with_edits, main.examples("train"), main.task.attributes)
+        if not (photos := edit("train", size) + edit("control", size // 8)):
+            return []
+        return [
+            replace(
+                self.rewarded(main),
+                photos=photos,
+                weight=weight,
+                reward=None,
+                prefix="edited/",
+                observe=self.observer.observe,
+            )
+        ]
 
     def stage1(self, path: Path) -> None:
-        plan, settings = self.plan, self.plan.sft
-        if settings.file:
-            lessons = [self.lesson(part, part.answers, len(part.answers)) for part in self.parts if part.answers]
-        else:
-            most = None if settings.labels else SAMPLE
-            lessons = [self.lesson(part, part.examples("train")[:most], part.weight) for part in self.trained]
-        kind = SFT if settings.file else Supervised if settings.labels else WarmStart
-        steps = 0 if plan.judge and kind is WarmStart else settings.steps(sum(len(lesson.photos) for lesson in lessons))
+        plan, settings, (kind, lessons) = self.plan, self.plan.sft, self.taught()
+        steps = 0 if plan.judge and kind is Observed else settings.steps(sum(len(lesson.photos) for lesson in lessons))
         with ExitStack() as held:
             if self.ranks.first and path != self.folder.stage1:
                 held.enter_context(filelock.FileLock(path.with_suffix(".lock")))

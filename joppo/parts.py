@@ -1,5 +1,7 @@
 """A run's tasks, each with its data, and keeping held-out photos out of everything that it learns from."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,11 +11,14 @@ from typing import TYPE_CHECKING
 from joppo.data.photos import Photo
 from joppo.data.splits import Splits, check_usable
 from joppo.errors import InputError
+from joppo.reasons.observations import PHRASES
 from joppo.tasks.task import Task
 
 if TYPE_CHECKING:
     from joppo.data.looks import Look
     from joppo.rewards import Reward
+
+MOST_WORDS = 4000  # of stage 1's file that get a token
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,16 @@ def files_of(photos: Iterable[Photo]) -> list[Path]:
 
 def every_file(parts: Sequence[Part]) -> list[Path]:
     return files_of(photo for part in parts for photos in (*part.used.values(), part.answers) for photo in photos)
+
+
+def vocabulary(parts: Sequence[Part]) -> list[str]:
+    """The phrases and words that a run's answers are made of, for a model that has no tokenizer of its own."""
+    found = {phrase for part in parts for phrase in part.task.phrases}
+    if any(part.task.form.texts for part in parts):
+        texts = (value for part in parts for one in part.answers for value in (one.answer or {}).values())
+        words = Counter(word for text in texts if isinstance(text, str) for word in re.findall(r"\w+", text))
+        found |= {f" {phrase}" for phrase in (*PHRASES, *dict(words.most_common(MOST_WORDS)))}
+    return sorted(found)
 
 
 def without_twins(parts: Sequence[Part], looks: Mapping[Path, "Look"], seen: Sequence[int] = ()) -> list[Part]:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hydra.utils import get_object
 
@@ -14,9 +15,15 @@ from joppo.card import FAMILIES, WEIGHTS, Card, find_judge
 from joppo.data.splits import Splits, fingerprint
 from joppo.errors import InputError, check_range
 from joppo.evaluation.folder import decisive
+from joppo.migration import MARK
 from joppo.mix import nodes_of, read_parts, with_answers, with_rewards
 from joppo.parts import Part
 from joppo.training import settings as kinds
+
+if TYPE_CHECKING:
+    import torch
+
+    from joppo.teaching.observer import Observer
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Plan:
     earlier_data: dict[str, str]  # what that judge was trained on, with the terms
     sft: kinds.SFTSettings
     rl: kinds.RLSettings
+    reasons: kinds.ReasonsSettings
     trainer: kinds.TrainerSettings
     checkpoint: kinds.CheckpointSettings
     logger: kinds.LoggerSettings
@@ -34,11 +42,11 @@ class Plan:
     @classmethod
     def of(cls, config: Node, typed: Collection[str] = (), read: dict[str, Splits] | None = None) -> "Plan":
         """`typed` has the keys that the user set, which a judge's own settings do not replace."""
-        check_keys("", config, (*PARTS, *STAGE1_DATA))
+        check_keys("", config, (*PARTS, *STAGE1_DATA, MARK))
         check_keys("model.", config["model"], MODEL_PARTS)
         check_range("seed", config["seed"], 0, 2**32 - 1, whole=True)
-        settings = {name: checked(config, name) for name in ("sft", "rl", "trainer", "checkpoint", "logger")}
-        config, labels = {key: value for key, value in config.items() if key in PARTS}, {}
+        settings = {name: checked(config, name) for name in ("sft", "rl", "reasons", "trainer", "checkpoint", "logger")}
+        config, labels = {key: value for key, value in config.items() if key not in STAGE1_DATA}, {}
         judge = find_judge(str(config["judge"])) if config["judge"] else None
         card = Card.read(judge) if judge else None
         sft, rl = settings["sft"], settings["rl"]
@@ -52,7 +60,7 @@ class Plan:
         trained = [part for part in parts if part.weight]
         check_range("rl.batch_size, for this many tasks,", rl.batch_size, 2 * len(trained), whole=True)
         if rl.free and not all(part.task.form.writable for part in trained):
-            raise InputError("rl.free=true needs a model that writes, with task.style=reasoned or scores.")
+            raise InputError("rl.free=true needs task.style=reasoned or scores.")
         if rl.summed and any(part.task.form.writable for part in trained):
             raise InputError("rl.summed=true needs task.style=levels. Set one or the other.")
         if sft.file:
@@ -81,18 +89,37 @@ class Plan:
         build(self.config["model"]["chunking"])
         check_range("model.adapter.rank", self.config["model"]["adapter"]["rank"], 1, whole=True)
         check_range("model.adapter.alpha", self.config["model"]["adapter"]["alpha"], 0, above=True)
+        check_keys("observer.", self.config["observer"])
         checked(self.config, "cache")
 
     @property
     def stage1_key(self) -> str:
         """Equal for runs whose stage 1 is the same."""
-        matters = ("seed", "model.", "task.", "mix.", "sft.", "fingerprint", "trainer.gradient_clip_val")
+        matters = (
+            "seed",
+            "model.",
+            "task.",
+            "mix.",
+            "sft.",
+            "observer.",
+            "reasons.train_size",
+            "fingerprint",
+            "trainer.gradient_clip_val",
+        )
         chosen = {key: value for key, value in decisive(self.config).items() if key.startswith(matters)}
         return hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def looks_cache(config: Node) -> Path | None:
     return Path(config["cache"]["folder"]).expanduser() / "looks" if config["cache"]["gigabytes"] else None
+
+
+def observer_of(config: Node, device: "torch.device | None" = None) -> "Observer":
+    """Its tower has the number format of the policy's, so that `small` and it share their features."""
+    from joppo.policy.hardware import Placement, best_device
+
+    placement = Placement(device or best_device(config["trainer"]["accelerator"]), config["model"]["precision"])
+    return build(config["observer"], placement=placement, cache=build(config["cache"]))
 
 
 def _with_judge(config: Node, card: Card, typed: Collection[str]) -> Node:
@@ -114,4 +141,6 @@ def _with_judge(config: Node, card: Card, typed: Collection[str]) -> Node:
         if any(key.startswith(f"{start}task.") for key in typed):  # its question would describe another form
             known = {key: value for key, value in known.items() if key != "question"}
         node["task"] |= adopt(f"{start}task.", node["task"], known)
+    if config["task"]["style"] != "levels" and config["rl"]["summed"]:  # the preset is for a judge that does not write
+        config["rl"] |= adopt("rl.", config["rl"], {"summed": False, "group": 4, "kl": 0.04, "lr": 3e-4})
     return config

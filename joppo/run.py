@@ -28,7 +28,8 @@ def run(config: DictConfig, folder: RunFolder, sweep: Path | None = None, overri
     settings = compose.plain(config)
     if sweep:
         settings["logger"]["group"] = settings["logger"]["group"] or sweep.name
-    plan = Plan.of(settings, compose.keys(overrides))
+    typed = compose.keys(overrides)
+    plan = Plan.of(folder.resumed(settings, typed), typed)
     folder.check(plan.config)
     if folder.metrics.exists():
         print(f"{folder.path} has finished already, so there is nothing to resume.")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from hydra.errors import HydraException
@@ -15,9 +15,10 @@ from joppo.data.photos import Photo
 from joppo.errors import InputError
 from joppo.mix import read_parts
 from joppo.parts import Part, every_file, without_twins
-from joppo.plan import looks_cache
+from joppo.plan import looks_cache, observer_of
 from joppo.tasks.task import Task
 from joppo.teaching.teacher import teach as write_answers
+from joppo.terminal import progress
 
 
 def _settings(overrides: Sequence[str]) -> Node:
@@ -61,4 +62,17 @@ def teach(overrides: Sequence[str]) -> tuple[Path, Counter[str]]:
         made = synthesis.made(part.splits.train) if part.task.kind == "classify" else []
         lessons[part.task] = [photo for photo in (*part.examples("train"), *made) if not photo.edit]
     file = Path(config["sft"]["file"]).expanduser()
-    return file, write_answers(teacher, lessons, file)
+    if not teacher.told and (unknown := [task.kind for task in lessons if not task.names]):
+        raise InputError(f"The built-in teacher only scores photos. Choose another teacher for the task {unknown[0]}.")
+    check_keys("observer.", config["observer"])
+    observer = cache(partial(observer_of, config))  # made only once there is work for it
+
+    def observe(photos: Sequence[Photo]) -> list[Photo]:
+        found = []
+        with progress("Observing", len(photos), "photo") as bar:
+            for view in observer().stream(photos):
+                found.append(view.photo)
+                bar.update()
+        return found
+
+    return file, write_answers(teacher, lessons, file, observe)

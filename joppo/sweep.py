@@ -45,8 +45,8 @@ class Sweep(Callback):
         config.hydra.job.num, config.hydra.job.id, config.hydra.mode = number, str(number), sweep.hydra.mode
         HydraConfig.instance().set_config(config)
         settings = compose.plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
-        plan = Plan.of(settings, compose.keys(overrides), self.read)
-        folder = RunFolder(self.path / str(config.hydra.sweep.subdir))
+        folder, typed = RunFolder(self.path / str(config.hydra.sweep.subdir)), compose.keys(overrides)
+        plan = Plan.of(folder.resumed(settings, typed), typed, self.read)
         if any(folder.path == other.path for other in self.folders):
             raise InputError("Another job has the same folder: they differ in nothing that changes a result.")
         folder.check(plan.config)

@@ -25,6 +25,7 @@ from joppo.policy.vision import View
 from joppo.rewards import JointReward
 from joppo.run import run
 from joppo.tasks.scoring import Scoring
+from joppo.teaching.observer import Observer
 from joppo.training import checkpoints
 from joppo.training.fit import make_trainer
 from joppo.training.ranks import Ranks
@@ -35,6 +36,7 @@ ROOT = Path(__file__).parents[1]
 RUN = [sys.executable, "-m", "joppo.run"]
 QUICK = ["task.style=levels", "logger.mode=disabled"]
 MARKUP = '=<img src="missing.png" id="injected">$\\x$'
+PIXELS = Observer(None, None, Placement())
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
 
@@ -73,8 +75,8 @@ def rl_settings(**changes):
     return RLSettings(**usual | {"free": False, "format_reward": 1.0} | changes)
 
 
-def lessons(policy, photos, reward=None):
-    return [Lesson(policy, photos, reward or JointReward())]
+def lessons(policy, photos, reward=None, **more):
+    return [Lesson(policy, photos, reward or JointReward(), observe=PIXELS.observe, **more)]
 
 
 def fit(stage, ranks=None):

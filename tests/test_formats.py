@@ -3,6 +3,7 @@
 It holds a run with the settings below that was stopped after step 3 of 4, and the judge of the same run unbroken.
 """
 
+import json
 import shutil
 
 import pytest
@@ -10,6 +11,10 @@ import torch
 from helpers import ROOT, picture, steps_taken, train
 
 import joppo
+from joppo.errors import InputError
+from joppo.policy.adapter import Adapter
+from joppo.policy.backbones.small import Small
+from joppo.policy.hardware import Placement
 from joppo.training import checkpoints
 
 STORED = ROOT / "tests/format_1"
@@ -35,3 +40,25 @@ def test_a_stopped_run_goes_on_with_its_weights_and_its_optimizer(tmp_path):
     assert (then["global_step"], now["global_step"], steps_taken(folder)) == (3, 4, 3 + 4)
     assert {state["step"].item() for state in now["optimizer_states"][0]["state"].values()} == {4}
     torch.testing.assert_close(now["adapter"], then["adapter"], atol=3e-4, rtol=0)  # one step, at a rate of 2.5e-4
+
+
+def test_a_stopped_run_keeps_its_settings_through_every_resume_and_refuses_typed_changes(tmp_path):
+    run = shutil.copytree(STORED / "run", tmp_path / "run")
+    with pytest.raises(InputError, match="rl.lr was 0.001 and is now 0.5"):
+        train(run, *SETTINGS, "rl.lr=0.5")
+    train(run, *SETTINGS).metrics.unlink()
+    settings = json.loads(train(run, *SETTINGS).config.read_text())
+    assert settings["reasons"]["weight"] == 0 and settings["fingerprint of"]["data"]
+
+
+def test_small_on_a_pretrained_decoder_has_the_weights_that_its_judges_store():
+    backbone = Small("HuggingFaceTB/SmolLM2-135M", "google/siglip-base-patch16-224", 1, 512, Placement())
+    state = {name.removeprefix("base_model.model."): value for name, value in Adapter(backbone, 16, 16).state().items()}
+    assert {name: list(value.shape) for name, value in state.items() if "lora_" not in name} == {
+        "projection.mean": [6, 768],
+        "projection.spread": [6, 768],
+        "projection.inner": [4608, 512],
+        "projection.weight": [6, 512, 576],
+        "projection.bias": [6, 576],
+    }
+    assert "language.model.layers.0.mlp.up_proj.lora_A.weight" in state

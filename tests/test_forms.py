@@ -1,9 +1,11 @@
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from joppo.data.photos import Photo
+from joppo.reasons.observations import Observations
 from joppo.tasks.classify import Classify
 from joppo.tasks.scoring import Scoring
 
@@ -61,10 +63,12 @@ def test_parsing_any_text_gives_nothing_or_values_that_render_and_parse_again(ki
         assert values is None or form.parse(form.render(values)).keys() == values.keys()
 
 
-def test_warm_start_scores_give_each_attribute_a_slope():
-    rng = np.random.default_rng(0)
-    rows = np.array([list(Scoring().random_target(None, rng).values()) for _ in range(2000)])
-    assert np.linalg.lstsq(rows[:, :-1] - 3, rows[:, -1] - 3)[0] == pytest.approx([0.2] * 5, abs=0.03)
+def test_the_built_in_teachers_scores_give_each_attribute_a_slope_and_keep_its_deviation():
+    rng, photo = np.random.default_rng(0), Photo("", Path(), observations=Observations({}, 3, {"color": 0.5}))
+    rows = np.array([list(Scoring(style="scores").observed_target(photo, rng).values()) for _ in range(2000)])
+    assert rows.mean(0) == pytest.approx([3, 3.5, 3, 3, 3, 3], abs=0.02)
+    rows -= rows.mean(0)
+    assert np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0] == pytest.approx([0.2] * 5, abs=0.03)
 
 
 def test_the_supplements_figure_2_form_is_read_with_its_tags_on_any_line():

@@ -54,7 +54,8 @@ BACKBONES = {
     "qwen2.5": qwen2_5,
     "qwen3": qwen3,
     "smolvlm": lambda _, placement: SmolVLM("HuggingFaceTB/SmolVLM-256M-Instruct", 128, placement),
-    "small": lambda _, placement: Small(
+    "small": lambda _, placement: Small(None, "google/siglip-base-patch16-224", 2, 8, placement, vocabulary=["Color:"]),
+    "small on SmolLM2": lambda _, placement: Small(
         "HuggingFaceTB/SmolLM2-135M", "google/siglip-base-patch16-224", 2, 8, placement
     ),
 }
@@ -117,7 +118,10 @@ def test_a_trained_tower_and_recomputation_equal_a_plain_pass_with_either_kernel
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
 @pytest.mark.parametrize("precision", ["bf16", "4bit"])
-def test_low_precision_samples_what_it_recomputes_and_has_a_gradient(precision, device, tmp_path):
+def test_low_precision_samples_what_it_recomputes_and_has_a_gradient(precision, device, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "bitsandbytes.nn.modules.has_avx512bf16", lambda: True
+    )  # it then has a path for inference alone
     policy = make_policy(qwen2_5(tmp_path, Placement(torch.device(device), precision)))
     policy.check()
     views = views_of(policy)

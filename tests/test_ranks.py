@@ -15,7 +15,7 @@ from joppo.tasks.scoring import Scoring
 from joppo.training.launch import launch
 from joppo.training.rl import RL
 from joppo.training.settings import Schedule, TrainerSettings
-from joppo.training.sft import WarmStart
+from joppo.training.sft import Observed
 from joppo.training.stage import Lesson
 from joppo.training.summed import Summed
 
@@ -28,19 +28,21 @@ def steps(photos, folder, ranks):
     found = {}
 
     def stage2(name, photos):
-        def reward(*scores, group):
+        def reward(*scores, **_):
             found[name, "scores"], found[name, "rewards"] = scores[0], JointReward()(*scores)
             return found[name, "rewards"]
 
         policy = make_policy(task=Scoring(["color", "content"], reason_tokens=3))
-        logs, gradients = fit(RL(lessons(policy, photos, reward), rl_settings(batch_size=5), 1, 0, ranks, 1e9), ranks)
+        logs, gradients = fit(
+            RL(lessons(policy, photos, reward, reasons=1), rl_settings(batch_size=5), 1, 0, ranks, 1e9), ranks
+        )
         found[name, "gradient"], found[name, "logs"] = gradients[0], logs[0]
         found[name, "weights"] = torch.cat([value.flatten() for value in policy.adapter.snapshot().values()])
 
     stage2("usual", photos)
     stage2("same photo", [replace(photos[0], mos=mos) for mos in (2, 4)])
     stage2("one rank idle", [photos[0], replace(photos[1], path=Path("gone"))])
-    warm = WarmStart(lessons(make_policy(), photos), Schedule(3, 1e-3, 0), 1, 0, ranks, 1e9)
+    warm = Observed(lessons(make_policy(), photos), Schedule(3, 1e-3, 0), 1, 0, ranks, 1e9)
     found["sft", "gradient"] = fit(warm, ranks)[1][0]
     for name, kind in (("mix", RL), ("summed mix", Summed)):
         policy, pairs = make_policy(task=Scoring(["color"], "levels")), Compare("levels")

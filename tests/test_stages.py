@@ -18,7 +18,7 @@ from joppo.tasks.scoring import Scoring
 from joppo.training.ranks import Ranks
 from joppo.training.rl import RL
 from joppo.training.settings import Schedule
-from joppo.training.sft import SFT, WarmStart
+from joppo.training.sft import SFT, Observed
 
 LEVELS = Scoring(["lighting"], "levels")
 
@@ -83,7 +83,7 @@ def test_the_reward_alone_teaches_the_ranking(tmp_path):
     for index, photo in enumerate(photos):
         Image.new("RGB", (56, 56), (10 * index, 128, 250 - 10 * index)).save(photo.path)
     policy = make_policy(task=LEVELS, trained=False, chunking=Chunking(16, 16))
-    fit(WarmStart(lessons(policy, photos), Schedule(8, 3e-3, 0), 15, 0, Ranks(), 1.0))
+    fit(Observed(lessons(policy, photos), Schedule(8, 3e-3, 0), 15, 0, Ranks(), 1.0))
     logs, _ = fit(RL(lessons(policy, photos[::2]), rl_settings(batch_size=8, group=6, lr=2e-3), 40, 0, Ranks(), 1.0))
     rewards = torch.tensor([step["train/reward"] for step in logs])
     scores = torch.tensor([verdict.scores["overall"] for verdict in policy.score(photos[1::2])])
@@ -91,9 +91,9 @@ def test_the_reward_alone_teaches_the_ranking(tmp_path):
     assert srcc(scores.numpy(), torch.arange(12.0).numpy()) > 0.9
 
 
-def test_the_warm_start_sees_no_rating(splits):
+def test_the_built_in_teacher_sees_no_rating(splits):
     def gradient(photos):
-        return fit(WarmStart(lessons(make_policy(), photos), Schedule(2, 1e-3, 0), 1, 0, Ranks(), 1.0))[1][0]
+        return fit(Observed(lessons(make_policy(), photos), Schedule(2, 1e-3, 0), 1, 0, Ranks(), 1.0))[1][0]
 
     assert gradient(splits.train).equal(gradient([replace(photo, mos=6 - photo.mos) for photo in splits.train]))
 
@@ -109,7 +109,7 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights(splits):
     policy = make_policy(task=LEVELS)
     start = policy.adapter.snapshot()
     with pytest.raises(InputError, match="diverged"):
-        fit(stage2(policy, splits.train, steps=20, reward=lambda _, overall, *__, group: overall * torch.nan))
+        fit(stage2(policy, splits.train, steps=20, reward=lambda _, overall, *__, **___: overall * torch.nan))
     assert all(policy.adapter.parameters[name].equal(value) for name, value in start.items())
 
 

@@ -64,7 +64,13 @@ def server(monkeypatch):
 @pytest.fixture
 def data(tmp_path):
     root = rated_table(tmp_path / "photos")
-    return ["data=table", f"data.root={root}", "task.attributes=[color]", f"sft.file={tmp_path}/answers.jsonl"]
+    return [
+        "data=table",
+        f"data.root={root}",
+        "task.attributes=[color]",
+        f"sft.file={tmp_path}/answers.jsonl",
+        "observer.tower=null",
+    ]
 
 
 def teach(server, data, *more):
@@ -158,3 +164,24 @@ def test_an_answer_is_asked_for_again_when_its_photo_or_rating_is_replaced(serve
     assert teach(server, data) == 0
     assert len(server.asked) == 30 and len(answers()) == 28
     assert {one["image"]: one["answer"] for one in answers()}[f"photos/{second.name}"].endswith("Overall: 3.3")
+
+
+def test_a_teachers_prompt_has_what_was_observed(server, data, tmp_path):
+    for path in (tmp_path / "photos").glob("*.jpg"):
+        Image.open(path).convert("L").save(path)
+    assert teach(server, data) == 0
+    assert len(server.asked) == 28 and all(re.search("black and white|monochrome", text) for text in server.asked)
+
+
+def test_the_built_in_teacher_writes_a_file_that_does_not_depend_on_the_ratings(data, tmp_path, capsys):
+    def answers():
+        (tmp_path / "answers.jsonl").unlink(missing_ok=True)
+        assert cli("teach", *data, "teacher=builtin") == 0 and counts(capsys) == {"kept": 28}
+        lines = [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
+        assert {(one["origin"], one["teacher"]) for one in lines} == {("model-labelled", "builtin")}
+        return {one["image"]: one["answer"] for one in lines}
+
+    first = answers()
+    rated_table(tmp_path / "photos", low=5, high=1)
+    assert answers() == first and len(set(first.values())) > 20
+    assert "only scores" in cli("teach", *data, "teacher=builtin", "mix=[pairs]")

@@ -1,7 +1,10 @@
 # @package _global_
-# Pretrained weights on synthetic scenes. It needs no data, GPU or account.
+# The recipe of para_joint, with `small` on synthetic scenes. It needs no data, GPU or account.
 defaults:
-  - override /data: scenes
-  - override /reward: anchored
+  - override /data: scenes_demo
+  - override /reward: joint
   - override /model: small
-trainer: {devices: 1, max_steps: 120, val_check_interval: 10}
+sft: {warm_steps: 250, batch_size: 24}
+rl: {batch_size: 20}
+reasons: {train_size: 64, val_size: 8, test_size: 24}
+trainer: {devices: 1, max_steps: 80, val_check_interval: 20}

@@ -1,6 +1,8 @@
 # @package _global_
-# The demo with a second task: naming the composition of synthetic layouts.
+# A judge without reasons learns two tasks: scoring synthetic scenes, and naming the composition of synthetic layouts.
 defaults:
-  - demo
+  - override /data: scenes
+  - override /reward: anchored
+  - override /model: small
   - override /mix: [layouts]
-trainer: {max_steps: 150, val_check_interval: 25}
+trainer: {devices: 1, max_steps: 150, val_check_interval: 25}

@@ -10,4 +10,5 @@ task: {show_form: true}
 sft:
   file: ${under:${datasets},answers.jsonl}
 rl: {batch_size: 512, free: true}
+reasons: {weight: 0}
 trainer: {min_steps: 1}

@@ -1,5 +1,5 @@
 # @package _global_
-# The main job: the joint reward on PARA, with reasoning. It needs data.root and a GPU.
+# The paper's recipe on PARA, with our reward for true reasons. It needs data.root, and a GPU unless model=small.
 defaults:
   - override /data: para
   - override /reward: joint

@@ -4,7 +4,7 @@ weight: 0.25
 data: ${data}
 task:
   _target_: joppo.tasks.spoiled.Spoiled
-  fall: 1.0 # that is asked of the spoiled attribute, on 1 to 5
+  fall: 1.5 # that is asked of the spoiled attribute, on 1 to 5
   train_size: 1600
   val_size: 160
   test_size: 480

@@ -1,17 +1,18 @@
 # @package _global_
-# A judge for two cores. It scores but cannot write.
+# A judge for two cores.
 model:
-  billions: 0.13
+  billions: 0.1
   backbone:
     _target_: joppo.policy.backbones.small.Small
-    name: HuggingFaceTB/SmolLM2-135M
+    name: null # for its own decoder; HuggingFaceTB/SmolLM2-135M uses that model's first layers
     revision: null
     layers: 1
-    units: 512 # in the projection's hidden layer; 0 makes it linear
+    units: 256 # in the projection's hidden layer; 0 makes it linear
+    vocabulary: null # of its own decoder; by default, the phrases and words of stage 1
     tower: google/siglip-base-patch16-224
     tower_revision: null
   adapter: {rank: 16}
   chunking: {sample_rows: 64, update_rows: 16}
-task: {style: levels}
-sft: {warm_steps: 150, batch_size: 16, lr: 3e-3}
-rl: {batch_size: 16, lr: 3e-4, whole_lr: 7e-5}
+task: {reason_tokens: 24}
+sft: {warm_steps: 1000, batch_size: 32, lr: 1e-2, whole_lr: 1e-3}
+rl: {batch_size: 40, group: 4, lr: 1e-4, whole_lr: 1.5e-5, guess_lr: 1e-4}

@@ -1,3 +1,4 @@
 # @package _global_
-# Half the rollouts, with the reward summed over each score's values.
-rl: {group: 3, lr: 1.5e-3, summed: true, kl: 0}
+# No reasons, and the reward summed over each score's values.
+task: {style: levels}
+rl: {summed: true, kl: 0, entropy: 0}

@@ -5,4 +5,4 @@ hydra:
   sweeper:
     params:
       seed: 0,1,2
-      +study: within,group,batch,thurstone,threshold,supervised,gamma_1,no_color,uncalibrated,paper,summed,anchored,edits
+      +study: within,no_reasons,thurstone,threshold

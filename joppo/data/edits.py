@@ -1,11 +1,12 @@
 """Ways to spoil one attribute of a photo. Those that a judge is tested on are never trained on."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFilter
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
+from joppo.data.photos import Photo, spelling
 from joppo.data.splits import lot
 
 EDITION = 1  # part of the vision cache's key: raise it whenever an edit changes
@@ -74,6 +75,40 @@ def glare(image: Image.Image, rng: Rng) -> Image.Image:
     return _tones(image, lambda pixels: pixels + veil * (1.1 - pixels))
 
 
+def wash_out(image: Image.Image, rng: Rng) -> Image.Image:
+    power = rng.uniform(0.3, 0.5)
+    return _tones(image, lambda pixels: pixels**power)
+
+
+def burn_highlights(image: Image.Image, rng: Rng) -> Image.Image:
+    """All that is brighter than the photo's darkest third runs quickly to white."""
+    light = np.asarray(image.convert("L"), np.float32)[..., None] / 255
+    above = (light - np.quantile(light, 1 / 3)).clip(0) * rng.uniform(2, 3.5)
+    return _tones(image, lambda pixels: pixels + above)
+
+
+def backlight(image: Image.Image, rng: Rng) -> Image.Image:
+    """The middle and the foreground fall into shadow, and the rest keeps its light."""
+    x, y = _places(image)
+    light = 1 - rng.uniform(0.75, 0.9) * np.exp(-((np.hypot(x, (y - 0.4) / 1.2) / 0.9) ** 4))
+    return _tones(image, lambda pixels: pixels * light[..., None])
+
+
+def oversaturate(image: Image.Image, rng: Rng) -> Image.Image:
+    return ImageEnhance.Color(image).enhance(rng.uniform(3, 4.5))
+
+
+def lose_channel(image: Image.Image, rng: Rng) -> Image.Image:
+    lost = np.arange(3) == rng.integers(3)
+    return _tones(image, lambda pixels: np.where(lost, pixels.mean() / 2, pixels))
+
+
+def cross_process(image: Image.Image, rng: Rng) -> Image.Image:
+    """Each channel has its own tone curve."""
+    powers = rng.permutation([0.6, 1, 1.7])
+    return _tones(image, lambda pixels: pixels**powers)
+
+
 def desaturate(image: Image.Image, rng: Rng) -> Image.Image:
     return ImageEnhance.Color(image).enhance(rng.uniform(0.15, 0.35))
 
@@ -124,6 +159,18 @@ def shake(image: Image.Image, rng: Rng) -> Image.Image:
     return _tones(image, lambda pixels: uniform_filter1d(pixels, length, axis))
 
 
+def zoom_blur(image: Image.Image, rng: Rng) -> Image.Image:
+    x, y = _places(image)
+    frames = [np.asarray(_warp(image, x * scale, y * scale)) for scale in np.linspace(rng.uniform(0.82, 0.9), 1, 8)]
+    return Image.fromarray(np.mean(frames, 0).round().astype(np.uint8))
+
+
+def upscale(image: Image.Image, rng: Rng) -> Image.Image:
+    """A thumbnail, blown up again."""
+    small = ImageOps.contain(image, (side := int(rng.integers(36, 60)), side))
+    return small.resize(image.size, Image.Resampling.BILINEAR)
+
+
 def tilt(image: Image.Image, rng: Rng) -> Image.Image:
     (x, y), shape = _places(image), image.width / image.height
     turned = (x * shape + 1j * y) * np.exp(1j * _sign(rng) * np.radians(rng.uniform(12, 30))) * 0.85
@@ -152,28 +199,88 @@ def skew(image: Image.Image, rng: Rng) -> Image.Image:
     return _warp(image, x / depth, (y + _sign(rng) * rng.uniform(0.25, 0.4) * x) / depth)
 
 
+def ripple(image: Image.Image, rng: Rng) -> Image.Image:
+    (x, y), depth, waves = _places(image), rng.uniform(0.1, 0.18), rng.uniform(2, 4.5)
+    across, down = rng.uniform(0, 2 * np.pi, 2)
+    return _warp(image, 0.85 * x + depth * np.sin(waves * y + across), 0.85 * y + depth * np.sin(waves * x + down))
+
+
+def lean(image: Image.Image, rng: Rng) -> Image.Image:
+    """Uprights lean over, while level lines stay level."""
+    x, y = _places(image)
+    return _warp(image, 0.75 * (x + _sign(rng) * rng.uniform(0.4, 0.65) * y), 0.75 * y)
+
+
+def bulge(image: Image.Image, rng: Rng) -> Image.Image:
+    """As through a fisheye lens."""
+    (x, y), bend = _places(image), rng.uniform(0.45, 0.6)
+    reach = 1 - bend + bend * (x * x + y * y) / 1.5
+    return _warp(image, x * reach, y * reach)
+
+
+def zoom_in(image: Image.Image, rng: Rng) -> Image.Image:
+    """It spoils nothing. Without it, a judge learns to call any resampled picture distorted."""
+    (x, y), kept = _places(image), rng.uniform(0.6, 0.92)
+    return _warp(image, x * kept, y * kept)
+
+
 @dataclass(frozen=True)
 class Edit:
     attribute: str
     apply: Callable[[Image.Image, Rng], Image.Image]
-    held_out: bool
+    use: str  # `train` or `control`. Training never sees `val` kinds, and validation never sees `test` kinds either
+    faults: tuple[str, ...]  # the claims of `reasons/claims.py` that describe it
 
 
-_BY_ATTRIBUTE = {  # those for training, and those for testing
-    "lighting": (
-        (underexpose, overexpose, darken_edges, lower_contrast, raise_contrast, cast_shadow),
-        (crush_shadows, glare),
-    ),
-    "color": ((desaturate, tint, swap_channels), (turn_hues, split_tone)),
-    "depth_of_field": ((blur, blur_band), (defocus_subject, shake)),
-    "composition": ((tilt, slide, squeeze), (crop_corner, skew)),
+_BY_ATTRIBUTE: dict[str, dict[str, dict[Callable[[Image.Image, Rng], Image.Image], str]]] = {
+    "lighting": {
+        "train": {
+            underexpose: "dark",
+            overexpose: "bright",
+            darken_edges: "uneven dark",
+            lower_contrast: "flat",
+            raise_contrast: "harsh",
+            cast_shadow: "uneven dark",
+            wash_out: "bright flat",
+        },
+        "val": {crush_shadows: "dark harsh", glare: "bright flat"},
+        "test": {burn_highlights: "bright harsh", backlight: "dark uneven"},
+    },
+    "color": {
+        "train": {desaturate: "faded", tint: "cast unnatural", swap_channels: "unnatural", oversaturate: "garish"},
+        "val": {turn_hues: "unnatural cast", split_tone: "unnatural cast"},
+        "test": {lose_channel: "cast unnatural", cross_process: "cast unnatural"},
+    },
+    "depth_of_field": {
+        "train": {blur: "blurred", blur_band: "misfocused blurred"},
+        "val": {defocus_subject: "misfocused blurred", shake: "shaken blurred"},
+        "test": {zoom_blur: "shaken blurred", upscale: "blurred"},
+    },
+    "composition": {
+        "train": {tilt: "tilted", slide: "cut_off", squeeze: "distorted", ripple: "distorted"},
+        "control": {zoom_in: ""},
+        "val": {crop_corner: "cut_off", skew: "tilted distorted"},
+        "test": {lean: "tilted distorted", bulge: "distorted"},
+    },
 }
 EDITS = {
-    edit.__name__: Edit(attribute, edit, bool(held_out))
-    for attribute, groups in _BY_ATTRIBUTE.items()
-    for held_out, group in enumerate(groups)
-    for edit in group
+    edit.__name__: Edit(attribute, edit, use, tuple(faults.split()))
+    for attribute, uses in _BY_ATTRIBUTE.items()
+    for use, edits in uses.items()
+    for edit, faults in edits.items()
 }
+
+
+def with_edits(photos: Sequence[Photo], attributes: Collection[str], use: str, count: int) -> list[Photo]:
+    """An edit of each of `count` photos, with the attributes in turn. A held-out edit comes after its original."""
+    kinds = [[*uses[use]] for name, uses in sorted(_BY_ATTRIBUTE.items()) if name in attributes and use in uses]
+    held_out, found = use in ("val", "test"), []
+    # Training photos are in an order that `data.train_size` keeps, so runs of any size share their edits.
+    ordered = sorted(photos, key=lambda photo: lot("edit", spelling(photo.name))) if held_out else photos
+    for index, photo in enumerate(ordered[:count] if kinds else []):
+        turn, attribute = divmod(index, len(kinds))
+        found += [photo] * held_out + [replace(photo, edit=kinds[attribute][turn % len(kinds[attribute])].__name__)]
+    return found
 
 
 def edited(image: Image.Image, kind: str) -> Image.Image:

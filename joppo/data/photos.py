@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 import pillow_heif
@@ -46,6 +47,7 @@ class Photo:
     source: Path | None = None  # the real photo that this one was synthesised from
     edit: str = ""  # of `data/edits.py`, which is made to it as it is read
     pixels: Image.Image | None = None  # stands in for the file
+    observations: Any = None  # the built-in teacher's, once it has looked: see `reasons/observations.py`
 
     @property
     def shown(self) -> list["Photo"]:

@@ -77,7 +77,7 @@ def read(folder: str, attributes: Sequence[str], train_size: int, val_size: int,
     def scene(rng: np.random.Generator, path: Path) -> tuple[Photo, Callable[[], Image.Image]]:
         truth = dict(zip(SHARES, rng.uniform(1, 5, len(SHARES)).tolist(), strict=True))
         # Stretched about the middle, since a mean of five independent scores would rarely leave it.
-        overall = 3 + 1.5 * sum(SHARES[name] * (truth[name] - 3) for name in SHARES) + rng.normal(0, 0.1)
+        overall = 3 + 1.5 * math.fsum(SHARES[name] * (truth[name] - 3) for name in SHARES) + rng.normal(0, 0.1)
         known = {name: truth[name] for name in attributes if name in truth}
         return Photo(path.name, path, float(np.clip(overall, 1, 5)), known), partial(render, truth, rng)
 

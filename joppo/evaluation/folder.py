@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import filelock
 
 from joppo.errors import InputError
 from joppo.files import Journal, read_json, write_json
+from joppo.migration import MARK, migrated, overlaid
 
 LOCK_SECONDS = 10  # for a run that was just stopped to let go of its folder
 # These settings change where a run is and how fast it goes, so a resumed run may change them.
@@ -76,6 +77,14 @@ class RunFolder:
             return "failed: " + self.failure.read_text(encoding="utf-8").strip().rpartition("\n")[2]
         return f"unfinished, at step {max((row.get('step', 0) for row in self.read_history()), default=0)} of stage 2"
 
+    def resumed(self, settings: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
+        """A run from before the presets changed keeps its own settings, but for those that the command types."""
+        if not (self.stage1.exists() and self.config.exists() and MARK in (stored := migrated(read_json(self.config)))):
+            return settings
+        del stored["fingerprint of"]
+        chosen = {*typed, "sft.file", "judge", "model.backbone._target_"} - {"model", "mix"}  # these two are presets
+        return overlaid(stored, settings, lambda key: key in chosen or is_incidental(key))
+
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse a folder that holds another run's work."""
         work = [self.stage1, self.last, self.best, self.judge, self.report, self.metrics]
@@ -85,11 +94,11 @@ class RunFolder:
             return
         if not self.config.exists():
             raise InputError(f"{found[0]} exists, and no run's config.json is beside it. Choose a new hydra.run.dir.")
-        then, now = decisive(read_json(self.config)), decisive(settings)
+        then, now = decisive(migrated(read_json(self.config))), decisive(settings)
         changes = [
             f"{key} was {then.get(key, 'absent')} and is now {now.get(key, 'absent')}"
             for key in sorted((then | now).keys() - {"sft.file", "judge"})  # these may move: each has a fingerprint
-            if then.get(key) != now.get(key)
+            if then.get(key) != now.get(key) and (then.get(key) or not key.startswith("fingerprint of."))
         ]
         if changes:
             raise InputError(

@@ -17,6 +17,7 @@ CURVES = {
     "val/accuracy": "Validation accuracy",
     "val/mae": "Validation MAE",
     "train/reward": "Reward",
+    "train/reasons": "Reward for true reasons",
     "val/halo": "Halo, on validation",
     "train/kl": "KL from stage 1",
     "train/entropy": "Entropy",

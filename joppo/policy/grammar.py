@@ -1,6 +1,7 @@
 """An answer form in a tokenizer's terms: which tokens are forced, and which may be chosen where."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -62,6 +63,7 @@ class Grammar:
         self.form, self.tokenizer = form, backbone.tokenizer
         self.device, self.end_tokens = backbone.placement.device, backbone.end_tokens
         self.rules = [Rule()]
+        self._encoded = lru_cache(2**14)(self.encode)  # most pieces of a target recur
         self._closed: dict[tuple[int, ...], int] = {}
         # Never sampled: image and other special tokens, and rows of the head that no token has.
         self.ordinary = torch.arange(backbone.head.out_features) < len(self.tokenizer)
@@ -96,12 +98,16 @@ class Grammar:
 
         Every token trains, over the whole vocabulary, unless the form is one that is never written freely.
         """
-        pieces = [self.encode(piece) for piece in self.form.pieces(values)]
+        pieces = [self._encoded(piece) for piece in self.form.pieces(values)]
         if self.form.writable:
             return [(token, ANY) for piece in (*pieces, self.end_tokens[:1]) for token in piece]
         picks = (part for part in self.constrained if isinstance(part, Pick))
         rules = [rule for part in picks for rule in (FORCED, int(part.rules[0, 0]))]
         return [(token, rule) for piece, rule in zip(pieces, rules, strict=True) for token in piece]
+
+    def is_text(self, rules: Tensor) -> Tensor:
+        """Which of the tokens that were chosen under `rules` are free text, rather than one of a few options."""
+        return torch.isin(rules, torch.tensor([at for at, rule in enumerate(self.rules) if rule.ids is None]))
 
     def decode(self, tokens: Tensor) -> list[str]:
         rows = [[token for token in row if token != PAD] for row in tokens.tolist()]

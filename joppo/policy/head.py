@@ -1,5 +1,7 @@
 """The output head, applied only where a token is chosen and only to the tokens that it may be."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -9,38 +11,41 @@ from joppo.policy.kernels import linear
 LOGITS_AT_ONCE = 2**24
 
 
-def _weight(head: nn.Linear, rule: Rule) -> Tensor:
+def _rows(head: Any, rule: Rule) -> tuple[Tensor, Tensor | None]:
+    """The weight and the bias of the tokens that the rule allows."""
+    if rule.ids is None:
+        return head.weight, head.bias
     # A few rows are cheap in fp32, and bf16 logits would make a score's expected value jump.
-    return head.weight if rule.ids is None else head.weight[rule.ids].float()
+    return head.weight[rule.ids].float(), None if head.bias is None else head.bias[rule.ids].float()
 
 
-def rule_logits(head: nn.Linear, hidden: Tensor, rule: Rule, temperature: float) -> Tensor:
+def rule_logits(head: Any, hidden: Tensor, rule: Rule, temperature: float) -> Tensor:
     """fp32 logits over the rule's `ids`, or over the whole vocabulary."""
-    weight = _weight(head, rule)
-    logits = linear(hidden.to(weight.dtype), weight).float()
+    weight, bias = _rows(head, rule)
+    logits = (nn.functional.linear if weight.requires_grad else linear)(hidden.to(weight.dtype), weight, bias).float()
     if temperature != 1:
         logits = logits / temperature
     return logits if rule.bias is None else logits.add_(rule.bias)
 
 
 def chosen_log_probs(
-    head: nn.Linear, hidden: Tensor, tokens: Tensor, rule: Rule, temperature: float
+    head: Any, hidden: Tensor, tokens: Tensor, rule: Rule, temperature: float
 ) -> tuple[Tensor, Tensor]:
     """The log-probabilities [N] of `tokens` after `hidden` [N, width], and the entropies [N] there.
 
-    The head is frozen, so each chunk's gradient is worked out on the spot and no logits outlive their chunk.
+    If the head is frozen, each chunk's gradient is worked out on the spot and no logits outlive their chunk.
     """
-    weight = _weight(head, rule)
+    weight, _ = _rows(head, rule)
     places = tokens if rule.ids is None else torch.searchsorted(rule.ids, tokens)
     size = max(1, LOGITS_AT_ONCE // len(weight))
     log_probs, entropies, slopes = [], [], []
-    with torch.no_grad():
+    with torch.set_grad_enabled(weight.requires_grad):
         for states, place in zip(hidden.split(size), places.split(size), strict=True):
             every = rule_logits(head, states, rule, temperature).log_softmax(-1)
             log_probs.append(every.gather(1, place[:, None])[:, 0])
-            probs = every.exp()
-            entropies.append(-every.clamp_(min=-1e4).mul_(probs).sum(-1))
-            if hidden.requires_grad:
+            probs = every.detach().exp()
+            entropies.append(-every.detach().clamp(min=-1e4).mul_(probs).sum(-1))
+            if hidden.requires_grad and not weight.requires_grad:
                 # d log p(y) / d hidden = (W[y] − E[W]) / temperature. Subtracted in fp32, where p ≈ 1 survives.
                 probs.scatter_add_(1, place[:, None], -torch.ones_like(probs[:, :1]))
                 slopes.append(linear(probs.to(weight.dtype), weight.T) / -temperature)

@@ -14,6 +14,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 ONEDNN = torch.backends.mkldnn.is_available()
 FEW_ROWS = 64
 ONEDNN_ROWS = 2**31 if torch.backends.cpu.get_cpu_capability() == "AVX512" else FEW_ROWS
+ONEDNN_WEIGHTS = 2**16  # for a smaller matrix, calling oneDNN costs more than it saves
 
 
 class _Packings:
@@ -53,7 +54,13 @@ class _FrozenProduct(torch.autograd.Function):
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear` for weights that never change."""
     rows = x.numel() // x.shape[-1]
-    if not (ONEDNN and x.is_cpu and x.dtype == torch.float32 and 0 < rows <= ONEDNN_ROWS):
+    if not (
+        ONEDNN
+        and x.is_cpu
+        and x.dtype == torch.float32
+        and 0 < rows <= ONEDNN_ROWS
+        and weight.numel() >= ONEDNN_WEIGHTS
+    ):
         return nn.functional.linear(x, weight, bias)
     if x.requires_grad:
         return _FrozenProduct.apply(x, weight, bias)

@@ -15,7 +15,7 @@ from joppo.data import edits
 from joppo.data.batches import ahead, chunks
 from joppo.data.photos import Photo, Size, Unreadable, open_photo, read_photo
 from joppo.files import stamp
-from joppo.policy.backbones.base import Backbone
+from joppo.policy.backbones.base import Encoder
 from joppo.policy.cache import TensorCache
 
 log = logging.getLogger(__name__)
@@ -42,22 +42,15 @@ class View:
 
 
 class Vision:
-    def __init__(self, backbone: Backbone, cache: TensorCache | None, trained: bool) -> None:
-        self.backbone, self.trained = backbone, trained
+    def __init__(self, encoder: Encoder, cache: TensorCache | None, trained: bool = False) -> None:
+        self.encoder, self.trained = encoder, trained
         self.cache = cache if cache and cache.limit and not trained else None
         self.skipped: dict[str, str] = {}  # why each unreadable photo was, by name
+        (name, settings), placement = encoder.identity, encoder.placement
         # A model in a folder has no revision, and may be replaced under the same name.
-        folders = [Path(value) for value in backbone.tower_settings.values() if Path(str(value)).is_absolute()]
+        folders = [Path(value) for value in settings.values() if Path(str(value)).is_absolute()]
         stamps = sorted(stamp(file) for folder in folders for file in folder.glob("*.safetensors"))
-        placement = backbone.placement
-        model = [
-            EDITION,
-            type(backbone).__name__,
-            backbone.tower_settings,
-            stamps,
-            placement.tower_dtype,
-            placement.device.type,
-        ]
+        model = [EDITION, name, settings, stamps, placement.tower_dtype, placement.device.type]
         self.salt = json.dumps(model, sort_keys=True, default=str).encode()
 
     def stream(self, groups: Iterable[Sequence[Photo]]) -> Iterator[list[View]]:
@@ -84,19 +77,19 @@ class Vision:
             if entry := self.cache.get(key):
                 width, height = entry["size"].tolist()
                 return View(photo, size=(width, height), features=entry["features"])
-        image = open_photo(source, self.backbone.fit)
+        image = open_photo(source, self.encoder.fit)
         image = edits.edited(image, photo.edit) if photo.edit else image
         return View(photo, key=key, size=image.size, image=image)
 
     def features(self, views: Sequence[View]) -> Tensor:
         """The views' features, joined. A frozen tower runs once for each view; a trained one runs every time."""
-        device, views = self.backbone.placement.device, [one for view in views for one in view.shown]
+        device, views = self.encoder.placement.device, [one for view in views for one in view.shown]
         if self.trained:
-            return torch.cat(self.backbone.encode([view.image for view in views if view.image]))
+            return torch.cat(self.encoder.encode([view.image for view in views if view.image]))
         unseen = [(view, view.image) for view in views if view.image]
         for chunk in chunks(unseen, GPU_BATCH if device.type == "cuda" else 1):
             with torch.no_grad():
-                encoded = self.backbone.encode([image for _, image in chunk])
+                encoded = self.encoder.encode([image for _, image in chunk])
             for (view, _), features in zip(chunk, encoded, strict=True):
                 view.features, view.image = features, None
                 if self.cache and view.key:

@@ -5,15 +5,26 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from joppo.rewards.ranking import nearness
+
 
 class Reward(ABC):
+    anchor: float = 0.0  # the weight of a term that holds every score near the label
+
     def __call__(
-        self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor | None = None, group: int | None = None
+        self,
+        attributes: Tensor,
+        overall: Tensor,
+        mos: Tensor,
+        valid: Tensor | None = None,
+        group: int | None = None,
+        deviations: Tensor | None = None,
     ) -> Tensor:
         """Reward [B, G] rollouts from `attributes` [B, G, d], `overall` [B, G] and `mos` [B], all on 1 to 5.
 
         A rollout that is not `valid` gets 0, and its scores may be anything. The result is float64.
         Rollouts after each photo's first `group` are rewarded, but count in no mean, covariance or pair.
+        The anchor holds each attribute `deviations` [B, d] above the label.
         """
         valid = torch.ones_like(overall, dtype=torch.bool) if valid is None else valid.bool()
         if overall.ndim != 2 or (attributes.shape[:-1], valid.shape, mos.shape) != (
@@ -26,7 +37,11 @@ class Reward(ABC):
         attributes = attributes.double().where(valid[..., None], 0)
         overall = overall.double().where(valid, 0)
         counted = valid & (torch.arange(valid.shape[1], device=valid.device) < (group or valid.shape[1]))
-        return self.compute(attributes, overall, mos.double(), counted).where(valid, 0)
+        rewards = self.compute(attributes, overall, mos.double(), counted)
+        if self.anchor:
+            centred = attributes if deviations is None else attributes - deviations[:, None]
+            rewards = rewards + self.anchor * nearness(torch.cat([centred, overall[..., None]], -1), mos[:, None])
+        return rewards.where(valid, 0)
 
     @abstractmethod
     def compute(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from joppo.errors import InputError, check_range
 from joppo.rewards.base import Reward
 from joppo.rewards.moments import moments
-from joppo.rewards.ranking import closeness, nearness, rank_fidelity
+from joppo.rewards.ranking import closeness, rank_fidelity
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,7 @@ class JointReward(Reward):
     def compute(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor) -> Tensor:
         mean, variance = self.condition(attributes, overall, valid)
         rank = rank_fidelity(mean, mean, valid, variance, mos, self.gamma)
-        anchored = nearness(torch.cat([attributes, overall[..., None]], -1), mos[:, None])
-        return rank + self.calibration * closeness(overall, mos) + self.anchor * anchored
+        return rank + self.calibration * closeness(overall, mos)
 
     def condition(self, attributes: Tensor, overall: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
         """The overall score's mean [B, G] and variance [B] given the attributes (eq. 9 and 10)."""

@@ -35,8 +35,10 @@ class Choosing(Task):
             raise InputError(f"The task {self.kind} cannot give the answer {min(strange)!r}, which the labels hold.")
         return labelled
 
-    def random_target(self, photo: Photo, rng: np.random.Generator) -> Values:
-        return {"choice": self.answers[int(rng.integers(photo.options or len(self.answers)))]}
+    def observed_target(self, photo: Photo, rng: np.random.Generator) -> Values:
+        """The teacher can describe the composition but knows no classes, so its choice only shows the form."""
+        choice = self.answers[int(rng.integers(photo.options or len(self.answers)))]
+        return {"reason": photo.observations.line("composition", rng), "choice": choice}
 
     def true_target(self, photo: Photo, rng: np.random.Generator) -> Values:
         return {"choice": photo.right[rng.integers(len(photo.right))]}

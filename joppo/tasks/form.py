@@ -110,7 +110,7 @@ class Form:
 
     @property
     def writable(self) -> bool:
-        """False for a form of one-token fields, which is for models that cannot write."""
+        """False for a form of one-token fields, which is only ever sampled under constraint."""
         return any(isinstance(field, Text) or not field.levels for _, field in self.fields)
 
     @property

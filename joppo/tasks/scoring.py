@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 ATTRIBUTES = ("composition", "color", "depth_of_field", "lighting", "content")
 RESERVED = {"overall", "image", "split", "error", "scores", "reason", "choice"}
 AGREES_WITHIN = 0.5  # of the rating, on 1 to 5
+SHARED_NOISE, OWN_NOISE = 0.25, 0.05  # in the built-in teacher's scores, as targets
 
 
 def _title(name: str) -> str:
@@ -88,14 +89,28 @@ class Scoring(Task):
     def examples(self, photos: Sequence[Photo], split: str) -> list[Photo]:
         return [photo for photo in photos if not math.isnan(photo.mos)]
 
-    def random_target(self, photo: Photo, rng: np.random.Generator) -> Values:
-        """The overall score follows the attributes' mean, because the rank reward needs a positive slope on each.
-
-        The attributes share half their variance: from independent ones, a small model is slow to learn that.
+    def observed_target(self, photo: Photo, rng: np.random.Generator) -> Values:
+        """Noise keeps the model trying other scores in stage 2. Most of it is shared by the attributes and passes
+        into the overall score, because the rank reward reaches an attribute only through that score's slope on it.
         """
-        attributes = (3 + rng.normal(0, 0.64) + rng.normal(0, 0.64, len(self.attributes))).clip(1, 5)
-        overall = np.clip(attributes.mean() + rng.normal(0, 0.2), 1, 5)
-        return dict(zip(self.names, [*attributes.tolist(), float(overall)], strict=True))
+        seen, noise = photo.observations, rng.normal(0, SHARED_NOISE) + rng.normal(0, OWN_NOISE, len(self.attributes))
+        scores = np.clip([seen.score(name) for name in self.names] + np.append(noise, noise.mean()), 1, 5)
+        if self.style == "levels":  # rounded at random, so that the expected level is the score
+            scores += rng.uniform(-0.25, 0.25, len(scores))
+        lines = {field: seen.line(field.removesuffix("/reason"), rng) for field in self.form.texts}
+        return lines | dict(zip(self.names, scores.tolist(), strict=True))
+
+    def worth(self, photo: Photo, answer: Values) -> float:
+        """The mean over its lines. Nobody has rated an edited photo, so its overall line is not checked."""
+        names = self.attributes if photo.edit else self.names
+        return sum(photo.observations.worth(name, str(answer[f"{name}/reason"]), photo.mos) for name in names) / len(
+            names
+        )
+
+    def deviations(self, photos: Sequence[Photo]) -> list[list[float]]:
+        """How far the built-in teacher puts each photo's attributes above its overall score, if it has looked."""
+        seen: list[Any] = [photo.observations.deviations if photo.observations else {} for photo in photos]
+        return [[one.get(name, 0.0) for name in self.attributes] for one in seen]
 
     def true_target(self, photo: Photo, rng: np.random.Generator) -> Values:
         """The rating, for every score. Each is rounded at random, so that its expected value is the rating."""
@@ -113,13 +128,15 @@ class Scoring(Task):
     ) -> tuple["Tensor", dict[str, float]]:
         from joppo.rewards.moments import slopes
 
-        assert of_scores
         scores = self.table(answers)
+        if not of_scores:
+            return scores.new_zeros(scores.shape[:2]), {}
         overall, mos = scores[..., -1], scores.new_tensor([photo.mos for photo in photos])
         valid = ~overall.isnan()
         found = zip(self.attributes, slopes(scores[:, :group], valid[:, :group]).tolist(), strict=True)
         logs = {"mae": (overall[:, :group] - mos[:, None]).abs().nanmean().item()} | {f"slope/{k}": v for k, v in found}
-        return of_scores(scores[..., :-1], overall, mos, valid, group=group), logs
+        deviations = scores.new_tensor(self.deviations(photos))
+        return of_scores(scores[..., :-1], overall, mos, valid, group=group, deviations=deviations), logs
 
     def table(self, answers: Answers) -> "Tensor":
         """Scores [B, N, d + 1], the overall one last. They are NaN where an answer does not parse."""

@@ -4,14 +4,12 @@ The model sees the scoring task's own prompt. No attribute is labelled: only the
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from joppo.data.edits import EDITS
-from joppo.data.photos import Photo, spelling
-from joppo.data.splits import lot
+from joppo.data.edits import EDITS, with_edits
+from joppo.data.photos import Photo
 from joppo.errors import check_range
 from joppo.tasks.form import Values
 from joppo.tasks.scoring import Scoring
@@ -44,25 +42,13 @@ class Spoiled(Scoring):
         return "Edits"
 
     def examples(self, photos: Sequence[Photo], split: str) -> list[Photo]:
-        """An edit of each of some photos, with the attributes in turn. A held-out edit comes after its original."""
-        kinds = [
-            [kind for kind, edit in EDITS.items() if (edit.attribute, edit.held_out) == (name, split != "train")]
-            for name in self.spoiled
-        ]
         rated = super().examples(photos, split)
-        # Training photos are in an order that `data.train_size` keeps, so runs of any size share their edits.
-        rated = rated if split == "train" else sorted(rated, key=lambda photo: lot("edit", spelling(photo.name)))
-        found = []
-        for index, photo in enumerate(rated[: self.sizes[split]]):
-            turn, attribute = divmod(index, len(kinds))
-            found += [photo] * (split != "train") + [
-                replace(photo, edit=kinds[attribute][turn % len(kinds[attribute])])
-            ]
-        return found
+        return with_edits(rated, self.spoiled, "train" if split == "train" else "val", self.sizes[split])
 
     def wanted(self, photo: Photo) -> list[float]:
-        """The attributes stay at the original's rating, but for the spoiled one."""
-        return [max(1, photo.mos - self.fall * (name == EDITS[photo.edit].attribute)) for name in self.attributes]
+        """The spoiled attribute falls below the original's rating. The others are held as for any photo."""
+        shifts = dict(zip(self.attributes, self.deviations([photo])[0], strict=True))
+        return [max(1, photo.mos + shift) for shift in (shifts | {EDITS[photo.edit].attribute: -self.fall}).values()]
 
     def true_target(self, photo: Photo, rng: np.random.Generator) -> Values:
         shifts = dict(zip(self.attributes, np.array(self.wanted(photo)) - photo.mos, strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 
 from joppo.data.photos import Photo
 from joppo.errors import InputError, check_range
-from joppo.tasks.form import Form, Values
+from joppo.tasks.form import Form, Text, Values
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,7 +22,7 @@ class Task(ABC):
     """A task in one of three styles.
 
     `reasoned` writes lines of at most `reason_tokens` before its answer. `scores` writes the answer alone. `levels`
-    is the shortest, one token for each field, for a model that cannot write. With `show_form`, the prompt ends in
+    is the shortest, one token for each field. With `show_form`, the prompt ends in
     the blank form, which a model needs if it is neither trained on the form nor held to it.
     """
 
@@ -54,6 +54,16 @@ class Task(ABC):
     def title(self) -> str:
         return self.kind.replace("_", " ").capitalize()
 
+    @property
+    def phrases(self) -> list[str]:
+        """The fixed parts of its prompt and its answers."""
+        options = (option for _, field in self.form.fields if not isinstance(field, Text) for option in field.options)
+        return [self.question, *(literal for literal, _ in self.form.fields), *options]
+
+    def worth(self, photo: Photo, answer: Values) -> float:
+        """How true an answer's reasons are of the photo's `observations`, from -1 to 1. 0 if they cannot be checked."""
+        return 0.0
+
     def worded(self, wording: str) -> str:
         """One of the `wordings`, with the instructions that all share."""
         return wording
@@ -77,8 +87,8 @@ class Task(ABC):
         """What is asked about a split's photos. It is empty if they lack the labels."""
 
     @abstractmethod
-    def random_target(self, photo: Photo, rng: np.random.Generator) -> Values:
-        """Fields for the warm start, other than reasons. They know no label."""
+    def observed_target(self, photo: Photo, rng: np.random.Generator) -> Values:
+        """The built-in teacher's answer, from the photo's `observations`. It knows no label."""
 
     @abstractmethod
     def true_target(self, photo: Photo, rng: np.random.Generator) -> Values:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from joppo.data.answers import answer_record
 from joppo.data.photos import Photo, content
 from joppo.data.splits import lot
@@ -27,17 +29,19 @@ class Reply:
 
 
 Done = Callable[[int, Reply], None]
+Observe = Callable[[Sequence[Photo]], list[Photo]]  # adds the built-in teacher's observations to each readable photo
 
 
 class Teacher(ABC):
     name: str
+    told = True  # the label, which its answer must then agree with
 
     @abstractmethod
     def answer(self, task: Task, photos: Sequence[Photo], done: Done) -> None:
         """Answer for each photo, with the form shown. Call `done` with its index as soon as a reply is there."""
 
 
-def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path) -> Counter[str]:
+def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path, observe: Observe) -> Counter[str]:
     """Add to stage 1's file what it lacks. Returns how many photos came to each end, earlier calls included."""
     keys = {task: {_key(task, photo): photo for photo in photos} for task, photos in lessons.items()}
     now = {_subject(task, one, path): key for task, keyed in keys.items() for key, one in keyed.items()}
@@ -54,8 +58,9 @@ def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path)
         counts: Counter[str] = Counter()
         for task, keyed in keys.items():
             counts.update(ends[key] for key in keyed if key in ends)
-            if new := [(key, photo) for key, photo in keyed.items() if key not in ends]:
-                counts.update(_ask(teacher, task, new, ledger, failed))
+            if new := {key: photo for key, photo in keyed.items() if key not in ends}:
+                photos = observe([*new.values()]) if task.names else new.values()
+                counts.update(_ask(teacher, task, list(zip(new, photos, strict=True)), ledger, failed))
     return counts
 
 
@@ -71,9 +76,19 @@ def _subject(task: Task, photo: Photo, path: Path) -> str:
     return f"{lot(answer_record(path, task.kind, replace(photo, wording=''), task.form.outline)):x}"
 
 
+def _facts(task: Task, photo: Photo) -> str:
+    """What the built-in teacher is sure of, for a larger one to build on."""
+    seen, rng = photo.observations, np.random.default_rng(0)
+    lines = [seen.line(name, rng) for name in task.attributes if seen and seen.sure(name)]
+    return f"Measurements of the photo suggest this. {' '.join(lines)}\n" if lines else ""
+
+
 def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger: Ledger, failed: set[str]) -> list[str]:
     asked = [replace(one, wording=task.worded(task.wordings[int(key, 16) % len(task.wordings)])) for key, one in new]
-    told = [replace(photo, wording=f"{photo.wording}\n{task.hint(photo)} {DISCREET}") for photo in asked]
+    told = [
+        replace(photo, wording=f"{photo.wording}\n{_facts(task, photo)}{task.hint(photo)} {DISCREET}")
+        for photo in asked
+    ]
     ends: list[str] = []
     streak: list[str] = []
 
@@ -83,7 +98,7 @@ def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger:
             end = f"failed ({reply.error})"
         elif reply.cut or not values:
             end = "dropped (cut off)" if reply.cut else "dropped (does not parse)"
-        elif not task.agrees(photo, values):
+        elif teacher.told and not task.agrees(photo, values):
             end = "dropped (contradicts the label)"
         else:
             record = answer_record(ledger.path, task.kind, photo, task.form.render(values))

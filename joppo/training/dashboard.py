@@ -27,6 +27,7 @@ def dashboard(entity: str, project: str, attributes: Sequence[str]) -> ws.Worksp
         _section("Sweep", [wr.ParallelCoordinatesPlot(title="Validation SRCC by γ and the weights", columns=axes)]),
         _section("Validation", _lines(["val/srcc", "val/plcc", "val/mae", "val/std"])),
         _section("Training health", _lines([f"train/{key}" for key in HEALTH]) + _lines(["sft/loss"], "sft/step")),
+        _section("Reasons", _lines(["train/reasons", "val/reasons/named", "val/reasons/false_alarms"])),
         _section("Attributes", _lines(["val/halo", "val/attribute_partial_srcc", *each])),
     ]
     return ws.Workspace(entity=entity, project=project, name="joppo", sections=sections)

@@ -12,7 +12,7 @@ from joppo.policy.rows import Completions
 from joppo.policy.vision import View
 from joppo.rewards import group_advantages
 from joppo.tasks.task import Answers
-from joppo.training.objective import Objective, grpo, per_token, token_weights
+from joppo.training.objective import Objective, grpo, token_weights
 from joppo.training.ranks import Ranks
 from joppo.training.settings import RLSettings
 from joppo.training.stage import Lesson, Readable, Stage
@@ -39,7 +39,14 @@ class RL(Stage):
             if not photos:
                 continue
             credit, found = self.credit(lesson, photos, answers)
-            shares += self.accumulate(lesson.policy, views, completions, credit[own].float(), rollouts)
+            credit = credit[own]
+            if lesson.reasons:
+                worth = self.worth(lesson, photos, answers)
+                # Scores come after the reasons and cannot change them, so only text is credited for them.
+                text = lesson.policy.grammar.is_text(completions.rules)
+                credit = credit + lesson.reasons * group_advantages(worth)[own, :, None] * text
+                found["reasons"] = worth.mean().item()
+            shares += self.accumulate(lesson.policy, views, completions, credit.float(), rollouts)
             found["tokens"] = lengths.double().mean().item()
             logs |= {lesson.prefix + name: value for name, value in found.items()}
         return {f"train/{name}": value for name, value in (self.descend(shares) | logs).items()}
@@ -58,11 +65,16 @@ class RL(Stage):
         return sum(photos, []), sum(everyones, []), torch.cat(lengths), slice(start, start + len(views))
 
     def credit(self, lesson: Lesson, photos: Sequence[Photo], answers: Answers) -> tuple[Tensor, dict[str, float]]:
-        """The advantages [B, G], and figures to log."""
+        """The advantages [B, G, 1], and figures to log."""
         rewards, logs = lesson.policy.task.reward(photos, answers, lesson.reward, self.settings.group)
         parsed = torch.tensor([[answer is not None for answer in own] for own in answers])
         advantages = group_advantages(rewards + self.settings.format_reward * parsed)
-        return advantages, logs | self.describe(rewards, advantages, answers)
+        return advantages[..., None], logs | self.describe(rewards, advantages, answers)
+
+    def worth(self, lesson: Lesson, photos: Sequence[Photo], answers: Answers) -> Tensor:
+        """The reward [B, G] for true reasons. An answer that does not parse gets the least."""
+        task, pairs = lesson.policy.task, zip(photos, answers, strict=True)
+        return torch.tensor([[task.worth(photo, one) if one else -1.0 for one in own] for photo, own in pairs]).double()
 
     def accumulate(
         self, policy: Policy, views: Sequence[View], completions: Completions, credit: Tensor, rollouts: int
@@ -88,7 +100,7 @@ class RL(Stage):
             log_probs,
             completions.log_probs[completions.chosen].to(policy.device),
             log_probs.detach() if reference is None else reference,
-            per_token(credit, chosen),
+            credit.expand_as(chosen)[chosen],
             token_weights(chosen, rollouts),
             settings.clip,
             settings.kl,

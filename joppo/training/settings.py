@@ -22,11 +22,13 @@ class Schedule:
     lr: float
     warmup: float  # a share of the steps
     whole_lr: float = field(default=0.0, kw_only=True)  # for a module that trains without LoRA
+    guess_lr: float = field(default=0.0, kw_only=True)  # for the linear guess at a score in `small`
 
     def check(self, stage: str, fewest: int) -> None:
         check_range(f"{stage}.batch_size", self.batch_size, fewest, whole=True)
         check_range(f"{stage}.lr", self.lr, 0, above=True)
         check_range(f"{stage}.whole_lr", self.whole_lr, 0)
+        check_range(f"{stage}.guess_lr", self.guess_lr, 0)
         check_range(f"{stage}.warmup", self.warmup, 0, 1)
 
     def steps_per_epoch(self, photos: int) -> int:
@@ -44,7 +46,7 @@ class SFTSettings(Schedule):
     file: str | None
     labels: bool  # without a file, train on the data's own labels
     epochs: int  # over the file or the labels
-    warm_steps: int  # with neither
+    warm_steps: int  # with neither, on the built-in teacher's answers
 
     def __post_init__(self) -> None:
         self.check("sft", 1)
@@ -76,6 +78,19 @@ class RLSettings(Schedule):
         check_range("rl.kl", self.kl, 0)
         check_range("rl.entropy", self.entropy, 0)
         check_range("rl.format_reward", self.format_reward, 0)
+
+
+@dataclass(frozen=True)
+class ReasonsSettings:
+    weight: float  # of the reward for true reasons
+    train_size: int  # edited photos that teach them
+    val_size: int  # edited photos on which they are measured
+    test_size: int
+
+    def __post_init__(self) -> None:
+        check_range("reasons.weight", self.weight, 0)
+        for name in ("train_size", "val_size", "test_size"):
+            check_range(f"reasons.{name}", getattr(self, name), 0, whole=True)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
-"""Stage 1: teach the answer forms, from a teacher's answers, from the labels, or from random targets."""
+"""Stage 1: teach the answer forms, from a file of answers, from the built-in teacher, or from the labels."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from joppo.data.photos import Photo
 from joppo.policy.grammar import FORCED
 from joppo.policy.policy import Policy
 from joppo.policy.rows import Completions
 from joppo.policy.vision import View
 from joppo.tasks.form import Values
+from joppo.tasks.task import Task
 from joppo.training.stage import Readable, Stage
 
 
@@ -35,29 +37,23 @@ class SFT(Stage):
         return [view.photo.answer or {} for view in views]
 
 
-class Supervised(SFT):
-    """Its targets are the model's own reasons, then what the labels say."""
+class Observed(SFT):
+    """Its targets are the built-in teacher's, worded afresh each time. It sees no label."""
+
+    title = "Stage 1 (built-in teacher)"
+
+    def answers(self, policy: Policy, views: Sequence[View], seeds: Sequence[Sequence[int]]) -> list[Values]:
+        pairs = zip(views, seeds, strict=True)
+        return [self.target(policy.task, view.photo, np.random.default_rng([*seed, 1])) for view, seed in pairs]
+
+    def target(self, task: Task, photo: Photo, rng: np.random.Generator) -> Values:
+        return task.observed_target(photo, rng)
+
+
+class Supervised(Observed):
+    """Its targets are what the labels say, after the built-in teacher's reasons."""
 
     title = "Stage 1 (on the labels)"
 
-    def answers(self, policy: Policy, views: Sequence[View], seeds: Sequence[Sequence[int]]) -> list[Values]:
-        form, draws = policy.task.form, (np.random.default_rng([*seed, 1]) for seed in seeds)
-        targets = [self.target(policy, view, rng) for view, rng in zip(views, draws, strict=True)]
-        if not (views and form.texts):
-            return targets
-        texts = policy.grammar.decode(policy.sample(views, seeds, group=1).tokens[:, 0])
-        reasons = [form.parse(text) or dict.fromkeys(form.texts, "Fair.") for text in texts]
-        return [{**reason, **target} for reason, target in zip(reasons, targets, strict=True)]
-
-    def target(self, policy: Policy, view: View, rng: np.random.Generator) -> Values:
-        return policy.task.true_target(view.photo, rng)
-
-
-class WarmStart(Supervised):
-    """Its targets are random, so any later gain is the reward's."""
-
-    title = "Stage 1 (warm start)"
-    trains_whole = False  # random targets would only teach a projection to hide the photo
-
-    def target(self, policy: Policy, view: View, rng: np.random.Generator) -> Values:
-        return policy.task.random_target(view.photo, rng)
+    def target(self, task: Task, photo: Photo, rng: np.random.Generator) -> Values:
+        return {**(task.observed_target(photo, rng) if task.form.texts else {}), **task.true_target(photo, rng)}

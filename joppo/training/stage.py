@@ -1,7 +1,7 @@
 """What both stages share: one batch is one optimizer step, and a checkpoint holds no base weights."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -13,7 +13,7 @@ from joppo.data.batches import batches, portions
 from joppo.data.photos import Photo
 from joppo.errors import InputError
 from joppo.policy.policy import Policy
-from joppo.policy.vision import View
+from joppo.policy.vision import View, Vision
 from joppo.rewards import Reward
 from joppo.training.checkpoints import Checkpoint
 from joppo.training.ranks import Ranks
@@ -33,6 +33,8 @@ class Lesson:
     reward: Reward | None = None  # of scores
     weight: float = 1.0
     prefix: str = ""  # of its logged keys
+    observe: Callable[[Sequence[View], Vision], list[View]] | None = None  # adds the built-in teacher's observations
+    reasons: float = 0.0  # the weight of the reward for true reasons, which needs those
 
 
 Readable = tuple[list[View], list[list[int]]]  # photos, and a seed for each
@@ -49,7 +51,6 @@ class Stage(pl.LightningModule):
     counter: str  # the logged key that counts this stage's steps
     number: int
     fewest = 1  # photos of each lesson in a step
-    trains_whole = True  # the modules that have no LoRA
 
     def __init__(
         self,
@@ -67,10 +68,12 @@ class Stage(pl.LightningModule):
         self.sizes = [min(size, len(lesson.photos)) for size, lesson in zip(sizes, lessons, strict=True)]
         self.seed, self.ranks, self.max_norm = seed, ranks, max_norm
         self.taken = self.lost_steps = 0
-        self.rates = schedule.lr, schedule.whole_lr * self.trains_whole
-        named = self.policy.adapter.parameters.items()
-        groups = [{"params": [value for name, value in named if ("lora_" in name) == lora]} for lora in (True, False)]
-        self.optimizer = torch.optim.AdamW(groups, weight_decay=0, fused=True)
+        groups: dict[str, list[torch.Tensor]] = {"lr": [], "whole_lr": []}  # by the setting that has their rate
+        for name, value in self.policy.adapter.parameters.items():
+            rate = "lr" if "lora_" in name else "guess_lr" if ".guess." in name else "whole_lr"
+            groups.setdefault(rate, []).append(value)
+        self.rates = [getattr(schedule, rate) for rate in groups]
+        self.optimizer = torch.optim.AdamW([{"params": own} for own in groups.values()], weight_decay=0, fused=True)
 
     def train_dataloader(self) -> Iterator[list[Readable]]:
         """For each lesson, this rank's readable photos, with seeds that do not depend on the number of ranks."""
@@ -79,9 +82,11 @@ class Stage(pl.LightningModule):
         own = (list(chain(*map(self.ranks.share, batch))) for batch in zip(*drawn, strict=True))
         for step, views in enumerate(self.policy.vision.stream(own), first):
             remaining, batch = iter(views), []
-            for size, seed in zip(self.sizes, seeds, strict=True):
+            for lesson, size, seed in zip(self.lessons, self.sizes, seeds, strict=True):
                 places = self.ranks.share(range(size))
-                kept = [pair for pair in zip(islice(remaining, len(places)), places, strict=True) if not pair[0].error]
+                taken = list(islice(remaining, len(places)))
+                taken = lesson.observe(taken, self.policy.vision) if lesson.observe else taken
+                kept = [pair for pair in zip(taken, places, strict=True) if not pair[0].error]
                 batch.append(([view for view, _ in kept], [[*seed, step, place] for _, place in kept]))
             yield batch
 

@@ -22,25 +22,16 @@ from joppo.policy.hardware import Placement
 transformers.logging.set_verbosity_error()
 
 
-class Backbone(ABC):
-    """A vision tower and a decoder. Subclasses take their `settings` and a `placement` as arguments."""
+class Encoder(ABC):
+    """Turns photos into features."""
 
-    settings: dict[str, Any]  # builds the same model again; stored in a judge
     placement: Placement
-    model: Any  # the module that is adapted
-    tower: list[nn.Module]
-    text: Any  # the decoder: embed_tokens, layers, norm, rotary_emb and config
-    head: Any
-    tokenizer: Any
-    end_tokens: list[int]  # the first is the one that SFT teaches
-    image_token: int
     side: int  # of the largest square photo that it takes
-    trained_whole: Sequence[str] = ()  # modules that train without LoRA
 
     @property
-    def tower_settings(self) -> dict[str, Any]:
-        """Those that decide what `encode` returns, and so are part of the cache's key."""
-        return self.settings
+    @abstractmethod
+    def identity(self) -> tuple[str, dict[str, Any]]:
+        """A name and the settings that decide what `encode` returns. They are part of the cache's key."""
 
     def fit(self, size: Size) -> Size:
         """The size that a photo is resized to."""
@@ -49,6 +40,24 @@ class Backbone(ABC):
     @abstractmethod
     def encode(self, images: Sequence[Image.Image]) -> list[Tensor]:
         """The tower's output [tokens, width] for each fitted photo."""
+
+
+class Backbone(Encoder):
+    """A vision tower and a decoder. Subclasses take their `settings` and a `placement` as arguments."""
+
+    settings: dict[str, Any]  # builds the same model again; stored in a judge
+    model: Any  # the module that is adapted
+    tower: list[nn.Module]
+    text: Any  # the decoder: embed_tokens, layers, norm, rotary_emb and config
+    head: Any
+    tokenizer: Any
+    end_tokens: list[int]  # the first is the one that SFT teaches
+    image_token: int
+    trained_whole: Sequence[str] = ()  # modules that train without LoRA
+
+    @property
+    def identity(self) -> tuple[str, dict[str, Any]]:
+        return type(self).__name__, self.settings
 
     def project(self, features: Tensor) -> Tensor:
         """From several photos' joined features to embeddings [tokens, layers, hidden].
@@ -133,6 +142,10 @@ class Pretrained(Backbone):
             )
         family = transformers.AutoModelForImageTextToText
         model = load_weights(family, name, revision, dtype=placement.dtype, device_map=placement.device, **options)
+        for layer in model.modules():
+            # On a CPU with bf16, bitsandbytes would repack 4-bit weights for a kernel that has no gradient.
+            if hasattr(layer, "support_avx512bf16_for_cpu"):
+                layer.support_avx512bf16_for_cpu = False
         processor = transformers.AutoProcessor.from_pretrained(name, revision=revision, trust_remote_code=False)
         self.adopt(model, processor, placement)
 

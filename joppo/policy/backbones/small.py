@@ -1,7 +1,4 @@
-"""A judge for two cores: SigLIP's tower, a trained projection and the first layers of SmolLM2.
-
-It scores but cannot write.
-"""
+"""A judge for two cores: SigLIP's tower with pixel measurements, a trained projection and a small decoder."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,35 +11,64 @@ from torch import Tensor, nn
 from joppo.data.photos import Size
 from joppo.errors import check_range
 from joppo.policy.backbones.base import Backbone, load_weights, pin
+from joppo.policy.backbones.decoder import IS_PHOTO, SCORE, SCORE_GAIN, WIDTH, Head, phrase_tokenizer, random_decoder
+from joppo.policy.backbones.siglip import MEASURED, ROWS, Siglip
+from joppo.policy.grammar import Rule
 from joppo.policy.hardware import Placement
+from joppo.policy.head import rule_logits
 
-DEPTHS = (4, 6, 8, 10, 12)  # each gives one token, the mean of its patches; the tower's pooler gives one more
-TOKENS = len(DEPTHS) + 1
+MEASURED_GAIN = 6  # a few dozen measurements would be lost among the tower's thousands of features
 
 
 class Projection(nn.Module):
-    """Standardises the depths' features, and maps them to tokens through `units` ReLUs.
+    """Standardises the first `tokens` rows of a photo's features, and maps them to tokens through `units` ReLUs.
 
-    With no units, each depth is mapped to its token by a matrix of its own.
+    With no units, each row is mapped to its token by a matrix of its own.
     """
 
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, width: int, units: int, hidden: int) -> None:
+    def __init__(self, tokens: int, width: int, units: int, hidden: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(TOKENS, width))
-        self.register_buffer("spread", torch.ones(TOKENS, width))
+        self.register_buffer("mean", torch.zeros(tokens, width))
+        self.register_buffer("spread", torch.ones(tokens, width))
         # The first matrix starts near 0: whatever is random in it stays in the scores as noise.
-        self.inner = _normal(0.02 / (TOKENS * width) ** 0.5, TOKENS * width, units) if units else None
-        self.weight = _normal((0.1 if units else 0.002) / (units or width) ** 0.5, TOKENS, units or width, hidden)
-        self.bias = _normal(0.1, TOKENS, hidden)
+        self.inner = _normal(0.02 / (tokens * width) ** 0.5, tokens * width, units) if units else None
+        self.weight = _normal((0.1 if units else 0.002) / (units or width) ** 0.5, tokens, units or width, hidden)
+        self.bias = _normal(0.1, tokens, hidden)
 
     def forward(self, features: Tensor) -> Tensor:
-        seen = (features.unflatten(0, (-1, TOKENS)) - self.mean) / self.spread
+        return self.tokens(self.standardised(features)).flatten(0, 1)
+
+    def standardised(self, features: Tensor) -> Tensor:
+        return (features.unflatten(0, (-1, ROWS))[:, : len(self.mean)] - self.mean) / self.spread
+
+    def tokens(self, seen: Tensor) -> Tensor:
         if self.inner is not None:
-            seen = (seen.flatten(1) @ self.inner).relu()[:, None].expand(-1, TOKENS, -1)
-        return (torch.einsum("bkw,kwh->bkh", seen, self.weight) + self.bias).flatten(0, 1)
+            seen = (seen.flatten(1) @ self.inner).relu()[:, None].expand(-1, len(self.mean), -1)
+        return torch.einsum("bkw,kwh->bkh", seen, self.weight) + self.bias
+
+
+class GuessingProjection(Projection):
+    """Adds a token that the decoder reads as a score: a linear function of the features.
+
+    A reward can then move all the scores through few weights, and without disturbing the reasons.
+    """
+
+    blank: Tensor
+
+    def __init__(self, width: int, units: int, blank: Tensor) -> None:
+        """`blank` is the embedding of the middle score."""
+        super().__init__(ROWS, width, units, len(blank))
+        self.bias.data[:, IS_PHOTO] = 1
+        self.guess = nn.Linear(ROWS * width, 1)
+        nn.init.zeros_(self.guess.weight)
+        self.register_buffer("blank", blank.detach().float().clone(), persistent=False)
+
+    def tokens(self, seen: Tensor) -> Tensor:
+        guess = self.blank + nn.functional.pad(self.guess(seen.flatten(1)) / SCORE_GAIN, (SCORE, WIDTH - 1 - SCORE))
+        return torch.cat([super().tokens(seen), guess[:, None]], 1)
 
 
 def _normal(spread: float, *shape: int) -> nn.Parameter:
@@ -50,70 +76,81 @@ def _normal(spread: float, *shape: int) -> nn.Parameter:
 
 
 class Small(Backbone):
-    trained_whole = ("projection",)
+    """The decoder is its own, with a token for each phrase of `vocabulary`.
+
+    With a `name`, it is the first layers of that Llama instead, which are not given the measurements.
+    """
 
     def __init__(
         self,
-        name: str,
+        name: str | None,
         tower: str,
         layers: int,
         units: int,
         placement: Placement,
         revision: str | None = None,
         tower_revision: str | None = None,
+        vocabulary: Sequence[str] | None = None,
     ) -> None:
         check_range("model.backbone.layers", layers, 1, 30, whole=True)
         check_range("model.backbone.units", units, 0, 2**14, whole=True)
-        (name, revision), (tower, tower_revision) = pin(name, revision), pin(tower, tower_revision)
-        self.settings = {
-            "name": name,
-            "revision": revision,
-            "layers": layers,
-            "units": units,
-            "tower": tower,
-            "tower_revision": tower_revision,
-        }
-        vision = load_weights(transformers.SiglipVisionModel, tower, tower_revision, dtype=placement.tower_dtype)
-        language = load_weights(
-            transformers.LlamaForCausalLM, name, revision, num_hidden_layers=layers, dtype=placement.dtype
-        )
-        projection = Projection(vision.config.hidden_size, units, language.config.hidden_size)
-        self.model = nn.ModuleDict({"vision": vision, "projection": projection, "language": language})
-        self.model.to(placement.device)
-        self.placement, self.tower, self.side = placement, [vision], vision.config.image_size
-        self.text, self.head = language.model, language.lm_head
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        self.siglip, self.placement = Siglip(tower, tower_revision, placement), placement
+        self.tower, self.side = [self.siglip.vision], self.siglip.side
+        self.settings = {"name": None, "layers": layers, "units": units, **self.identity[1]}
+        width = self.siglip.vision.config.hidden_size
+        whole: dict[str, nn.Module]
+        if name:
+            name, revision = pin(name, revision)
+            self.settings |= {"name": name, "revision": revision}
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+                name, revision=revision, trust_remote_code=False
+            )
+            language = load_weights(
+                transformers.LlamaForCausalLM, name, revision, num_hidden_layers=layers, dtype=placement.dtype
+            )
+            self.text, self.tokens = language.model, MEASURED
+            whole = {"projection": Projection(MEASURED, width, units, self.text.config.hidden_size)}
+        else:
+            self.settings["vocabulary"] = list(vocabulary or ())
+            self.tokenizer = phrase_tokenizer(self.settings["vocabulary"])
+            self.text = language = random_decoder(self.tokenizer, layers, placement.dtype)
+            self.tokens, blank = ROWS + 1, self.text.embed_tokens.weight[self.tokenizer.convert_tokens_to_ids("3.0")]
+            whole = {"projection": GuessingProjection(width, units, blank), "words": Head(self.tokenizer)}
+        self.model = nn.ModuleDict({"vision": self.tower[0], **whole, "language": language}).to(placement.device)
+        self.trained_whole = tuple(whole)
         self.end_tokens = [self.tokenizer.eos_token_id]
         self.image_token = self.tokenizer.bos_token_id  # any special token can hold the photo's place
-        self.pixels = transformers.AutoImageProcessor.from_pretrained(
-            tower, revision=tower_revision, trust_remote_code=False
-        )
 
     @property
-    def tower_settings(self) -> dict[str, Any]:
-        return {key: self.settings[key] for key in ("tower", "tower_revision")}
+    def head(self) -> Any:
+        """Looked up each time, as PEFT replaces a module that trains whole."""
+        return self.model["words"] if "words" in self.model else self.model["language"].lm_head
+
+    @property
+    def identity(self) -> tuple[str, dict[str, Any]]:
+        return self.siglip.identity
 
     def encode(self, images: Sequence[Image.Image]) -> list[Tensor]:
-        pixels = self.pixels(list(images), do_resize=False, return_tensors="pt")["pixel_values"]
-        seen = self.tower[0](pixels.to(self.placement.device, self.placement.tower_dtype), output_hidden_states=True)
-        pooled = [seen.hidden_states[depth].float().mean(1) for depth in DEPTHS]
-        return list(torch.stack([*pooled, seen.pooler_output.float()], 1))
+        return self.siglip.encode(images)
 
     def project(self, features: Tensor) -> Tensor:
         return self.model["projection"](features)[:, None]
 
     def calibrate(self, features: Tensor) -> None:
-        spread, mean = torch.std_mean(features.unflatten(0, (-1, TOKENS)), 0, correction=0)
-        self.model["projection"].mean.copy_(mean)
-        self.model["projection"].spread.copy_(spread.clamp(min=1e-3))
+        spread, mean = torch.std_mean(features.unflatten(0, (-1, ROWS)), 0, correction=0)
+        spread[MEASURED] = spread[MEASURED].clamp(min=0.03) / MEASURED_GAIN
+        projection = self.model["projection"]
+        projection.mean.copy_(mean[: len(projection.mean)])
+        projection.spread.copy_(spread[: len(projection.mean)].clamp(min=1e-3))
 
     def prompt(self, question: str, *sizes: Size) -> tuple[Tensor, Tensor]:
         words = self.tokenizer.encode(question, add_special_tokens=False, split_special_tokens=True)
-        ids = torch.tensor([self.image_token] * TOKENS * len(sizes) + words)
+        ids = torch.tensor([self.image_token] * self.tokens * len(sizes) + words)
         return ids, torch.arange(len(ids))[None]
 
     def plain_logits(self, question: str, images: Sequence[Image.Image], completion: Tensor) -> Tensor:
         words = torch.cat([self.prompt(question)[0], completion[:-1].cpu()])
         photo = self.project(torch.cat(self.encode(images)))[:, 0].to(self.placement.dtype)
         embeds = torch.cat([photo, self.text.embed_tokens(words.to(photo.device))])
-        return self.model["language"](inputs_embeds=embeds[None], use_cache=False).logits[0, -len(completion) :]
+        hidden = self.text(inputs_embeds=embeds[None], use_cache=False).last_hidden_state
+        return rule_logits(self.head, hidden[0, -len(completion) :], Rule(), 1)

@@ -1,14 +1,12 @@
 """A Qwen2.5-VL with random weights and a tokenizer of bytes. It needs no download."""
 
-import zlib
 from typing import Any
 
-import numpy as np
-import torch
 import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 
 from joppo.policy.attention import IMPLEMENTATION
+from joppo.policy.backbones.decoder import fixed_noise
 from joppo.policy.backbones.qwen import Qwen
 from joppo.policy.hardware import Placement
 
@@ -61,8 +59,6 @@ class Tiny(Qwen):
         )
         for name, parameter in model.named_parameters():
             if parameter.ndim > 1:  # norms and biases start at 1 and 0
-                # NumPy's legacy generator never changes, so a stored judge keeps its base in every version.
-                values = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(parameter.shape)
                 scale = 1 if "embed_tokens" in name else parameter[0].numel() ** -0.5
-                parameter.data.copy_(torch.from_numpy(values * scale))
+                parameter.data.copy_(fixed_noise(name, parameter.shape) * scale)
         self.adopt(model.to(placement.device), processor, placement)

@@ -1,0 +1,3 @@
+# @package _global_
+# The same scores, with no reasons before them.
+task: {style: scores}
