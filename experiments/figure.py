@@ -1,4 +1,4 @@
-"""Draw a finished run's result, as the README shows it: python experiments/figure.py RUN_FOLDER docs/para_cpu.png"""
+"""Draw a finished run's result, as the README shows it: python experiments/figure.py RUN_FOLDER docs/para_joint.png"""
 
 import sys
 from pathlib import Path

@@ -153,7 +153,7 @@ def test_a_mixs_gradient_is_the_mean_of_its_tasks(splits):
     def gradient(*rewarded):
         policy, task = make_policy(task=Scoring(["color"], "levels")), Classify(["a", "b"], "levels")
         classed = [replace(photo, right=("a",) if "classes" in rewarded else ("a", "b")) for photo in splits.train]
-        (scored,) = lessons(policy, splits.train, None if "scores" in rewarded else lambda _, x, *__, group: x * 0)
+        (scored,) = lessons(policy, splits.train, None if "scores" in rewarded else lambda _, x, *__, **___: x * 0)
         mix = [scored, Lesson(policy.for_task(task), classed, weight=3, prefix="b/")]
         stage = RL(mix, rl_settings(batch_size=8), 1, 0, Ranks(), 1e9)
         assert stage.sizes == [2, 6]

@@ -83,7 +83,9 @@ def test_the_reward_alone_teaches_the_ranking(tmp_path):
     for index, photo in enumerate(photos):
         Image.new("RGB", (56, 56), (10 * index, 128, 250 - 10 * index)).save(photo.path)
     policy = make_policy(task=LEVELS, trained=False, chunking=Chunking(16, 16))
-    fit(Observed(lessons(policy, photos), Schedule(8, 3e-3, 0), 15, 0, Ranks(), 1.0))
+    # Stage 1 gives every photo every score, so it says nothing of their order.
+    answers = [replace(one, answer=dict.fromkeys(LEVELS.names, at / 2)) for one in photos for at in range(2, 11)]
+    fit(SFT(lessons(policy, answers), Schedule(8, 3e-3, 0), 15, 0, Ranks(), 1.0))
     logs, _ = fit(RL(lessons(policy, photos[::2]), rl_settings(batch_size=8, group=6, lr=2e-3), 40, 0, Ranks(), 1.0))
     rewards = torch.tensor([step["train/reward"] for step in logs])
     scores = torch.tensor([verdict.scores["overall"] for verdict in policy.score(photos[1::2])])

@@ -6,4 +6,4 @@ defaults:
   - override /model: small
   - override /mix: [edits]
 # On 500 photos, an early step often leads by chance, before the edits have been learned.
-trainer: {accelerator: cpu, max_epochs: 3, merit_margin: 0.005}
+trainer: {accelerator: cpu, max_epochs: 2, val_check_interval: 100, merit_margin: 0.005}
