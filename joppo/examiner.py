@@ -98,9 +98,8 @@ class Examiner:
             "matched": matched([text for text, _ in pairs], np.array([row for _, row in pairs], float)),
             "text_srcc": text_srcc(texts, np.array([photo.mos for photo in photos])),
         }
-        return naming([*judged, *(pair for pair in zip(edits, verdicts, strict=True) if not pair[1].error)]) | defined(
-            found
-        )
+        edited = [(photo, verdict) for photo, verdict in zip(edits, verdicts, strict=True) if not verdict.error]
+        return naming([*judged, *edited]) | defined(found)
 
     def write(
         self, folder: RunFolder, tests: Sequence[Results], looks: Mapping[Path, Look], skipped: Mapping[str, str]

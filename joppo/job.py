@@ -160,16 +160,8 @@ class Job:
         edit = partial(with_edits, main.examples("train"), main.task.attributes)
         if not (photos := edit("train", size) + edit("control", size // 8)):
             return []
-        return [
-            replace(
-                self.rewarded(main),
-                photos=photos,
-                weight=weight,
-                reward=None,
-                prefix="edited/",
-                observe=self.observer.observe,
-            )
-        ]
+        lesson = self.lesson(main, photos, weight, observed=True)
+        return [replace(lesson, reward=None, prefix="edited/", reasons=self.plan.reasons.weight)]
 
     def stage1(self, path: Path) -> None:
         plan, settings, (kind, lessons) = self.plan, self.plan.sft, self.taught()

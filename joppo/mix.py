@@ -37,7 +37,13 @@ def read_parts(config: Node, trains: bool = True, read: dict[str, Splits] | None
         if name:
             check_keys(start, node, ("task", "data", "weight"))
             check_range(f"{start}weight", 1 if weight is None else weight, 0)
-            if not re.fullmatch(r"[a-z]\w*", name) or name in (*tasks[""].attributes, "ridge", "slope"):
+            if not re.fullmatch(r"[a-z]\w*", name) or name in (
+                *tasks[""].attributes,
+                "ridge",
+                "slope",
+                "reasons",
+                "edited",
+            ):
                 raise InputError(f"mix.{name} needs another name: a lower_case word that no metric or attribute has.")
             if tasks[start].idle:
                 continue

@@ -30,7 +30,7 @@ class Lesson:
 
     policy: Policy
     photos: Sequence[Photo]
-    reward: Reward | None = None  # of scores
+    reward: Reward | None = None  # of scores; without one they earn nothing
     weight: float = 1.0
     prefix: str = ""  # of its logged keys
     observe: Callable[[Sequence[View], Vision], list[View]] | None = None  # adds the built-in teacher's observations
