@@ -2,6 +2,5 @@
 # model=small with data=para: as much as two cores can do in two hours. The test split stays whole.
 data: {train_size: 11000, val_size: 500}
 sft: {warm_steps: 1200}
-# At higher rates for the decoder and the projection, a run this long wears away what tells the attributes apart.
-rl: {batch_size: 54, group: 3, lr: 3e-5, whole_lr: 5e-6, guess_lr: 1.5e-4}
+rl: {batch_size: 54, group: 3, guess_lr: 1.5e-4}
 trainer: {max_epochs: 4, val_check_interval: 100, merit_margin: 0.005}
