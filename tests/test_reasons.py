@@ -112,6 +112,17 @@ def test_a_line_earns_for_what_is_true_and_loses_for_what_is_false(attribute, li
     assert seen.worth(attribute, line, rating=2.6) == pytest.approx(worth)
 
 
+def test_a_content_line_gains_nothing_by_naming_no_subject():
+    seen = Observations({"a cat": 1, "a dog": 0.1}, 3, {})
+    assert [seen.worth("content", line, 3) for line in ("A cat.", "A dog.", NOTHING[0])] == [0.8, -0.8, -1]
+    assert Observations({}, 3, {}).worth("content", NOTHING[0], 3) == 0
+
+
+@pytest.mark.parametrize("name", ["thurstone", "threshold"])
+def test_a_variant_of_the_study_has_its_reward_though_a_sweep_names_it_first(name):
+    assert name in compose.composed([f"+study={name}", "+experiment=para_study"]).reward._target_.lower()
+
+
 def test_the_reward_for_reasons_reaches_the_text_and_not_the_scores(splits):
     class Wordy(Scoring):
         def worth(self, photo, answer):

@@ -2,7 +2,6 @@
 # The study's common ground: a judge that reasons takes one pass over 2,400 PARA photos. See +sweep=study.
 defaults:
   - override /data: para_sample
-  - override /reward: joint
   - override /model: small
 data: {train_size: 2400}
 sft: {warm_steps: 300}

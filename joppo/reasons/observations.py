@@ -62,12 +62,15 @@ class Observations:
 
         The overall line's verdict is true if it is near the `rating`. A line that passes over a fault earns half.
         """
-        made = read_claims(attribute, line)
+        made, sure = read_claims(attribute, line), self.sure(attribute)
+        # Most guesses among hundreds of subjects are wrong, so a silence that cost nothing would win.
+        if attribute == "content" and made.isdisjoint(NAMEABLE) and not set(sure).isdisjoint(NAMEABLE):
+            return -1
         if attribute == "overall":
             values = [max(-1, 1 - 2 * abs(VERDICTS[name] - rating)) for name in made]
         else:
             values = [2 * self.sureness.get(name, 0.5) - 1 for name in made]
         best, second, *_ = *sorted((value for value in values if value > 0), reverse=True), 0, 0
-        faults = {name for name in self.sure(attribute) if CLAIMS[name].fault}
+        faults = {name for name in sure if CLAIMS[name].fault}
         earned = (0.8 * best + 0.2 * second) / (2 if faults and not faults & made else 1)
         return max(-1, earned + math.fsum(value for value in values if value < 0))
