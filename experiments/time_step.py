@@ -85,7 +85,7 @@ def _write_exactly(policy: Policy, tokens: int) -> None:
     bias[[*grammar.tokenizer.added_tokens_decoder]] = -torch.inf
     grammar.rules.append(Rule(bias=bias))
     rule = len(grammar.rules) - 1
-    grammar.free = [Words([], tokens, rule, rule, torch.zeros_like(bias, dtype=torch.bool), None)]
+    grammar.free = [Words.of([([], tokens)], rule, rule, torch.zeros_like(bias, dtype=torch.bool), None)]
 
 
 def _operations(policy: Policy, workload: Workload, folder: Path) -> float:

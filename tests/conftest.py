@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 from helpers import make_policy, train
-from playwright.sync_api import sync_playwright
 from stand_ins import write_sets
 
 from joppo.data import scenes
@@ -51,6 +50,8 @@ def show():
     """Opens a page in headless Chromium, at a phone's size unless told otherwise, and checks what all pages promise."""
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright  # here, so that the CUDA tests need no browser tools
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import peft
 import pytest
+import random_models
 import torch
-import transformers
 from helpers import CUDA, gradient, make_policy, seeds_of, views_of
 
 from joppo.data.photos import Photo
@@ -22,39 +22,16 @@ from joppo.policy.policy import Chunking
 from joppo.policy.rows import Completions
 from joppo.tasks.scoring import Scoring
 
-
-def saved(folder, model, processor):
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return str(folder)
-
-
-def qwen3(folder, placement):
-    bytewise = tiny.byte_processor()
-    pixels = transformers.Qwen2VLImageProcessor(patch_size=16)
-    parts = pixels, bytewise.tokenizer, transformers.Qwen3VLVideoProcessor()
-    marks = tiny.qwen_config(bytewise.tokenizer, tiny.TEXT, tiny.VISION).to_dict()
-    vision = {"depth": 3, "hidden_size": 64, "intermediate_size": 64, "num_heads": 2, "out_hidden_size": 192}
-    config = transformers.Qwen3VLConfig(
-        text_config=tiny.TEXT | {"head_dim": 32, "num_hidden_layers": 3, "initializer_range": 0.1},
-        vision_config=vision | {"deepstack_visual_indexes": [0, 1], "initializer_range": 0.1},
-        **{key: value for key, value in marks.items() if key.startswith(("image_", "video_", "vision_s", "vision_e"))},
-    )
-    torch.manual_seed(0)
-    model = transformers.Qwen3VLForConditionalGeneration(config)
-    return Qwen(saved(folder, model, transformers.Qwen3VLProcessor(*parts, chat_template=tiny.CHAT)), 16384, placement)
-
-
-def qwen2_5(folder, placement):
-    source = tiny.Tiny(12544, Placement(precision="fp32"))
-    return Qwen(saved(folder, source.model, source.processor), 12544, placement)
-
-
-BACKBONES = {
-    "qwen2.5": qwen2_5,
-    "qwen3": qwen3,
-    "smolvlm": lambda _, placement: SmolVLM("HuggingFaceTB/SmolVLM-256M-Instruct", 128, placement),
-    "small": lambda _, placement: Small(None, "google/siglip-base-patch16-224", 2, 8, placement, vocabulary=["Color:"]),
+RANDOM = {
+    "qwen2.5": lambda folder, placement: Qwen(random_models.qwen2_5(folder), 12544, placement),
+    "qwen3": lambda folder, placement: Qwen(random_models.qwen3(folder), 16384, placement),
+    "smolvlm": lambda folder, placement: SmolVLM(random_models.smolvlm(folder), 128, placement),
+    "small": lambda folder, placement: Small(
+        None, random_models.siglip(folder), 2, 8, placement, vocabulary=["Color:"]
+    ),
+}
+DOWNLOADED = {
+    "SmolVLM-256M": lambda _, placement: SmolVLM("HuggingFaceTB/SmolVLM-256M-Instruct", 128, placement),
     "small on SmolLM2": lambda _, placement: Small(
         "HuggingFaceTB/SmolLM2-135M", "google/siglip-base-patch16-224", 2, 8, placement
     ),
@@ -97,9 +74,17 @@ def compare_with_plain(policy, monkeypatch):
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
-@pytest.mark.parametrize("family", BACKBONES)
-def test_p21_p30_packed_rows_equal_a_plain_pass(family, device, tmp_path, monkeypatch):
-    backbone = BACKBONES[family](tmp_path, Placement(torch.device(device), "fp32"))
+@pytest.mark.parametrize("family", RANDOM)
+def test_packed_rows_equal_a_plain_pass(family, device, tmp_path, monkeypatch):
+    sample_and_compare(RANDOM[family](tmp_path, Placement(torch.device(device), "fp32")), monkeypatch)
+
+
+@pytest.mark.parametrize("family", DOWNLOADED)
+def test_packed_rows_equal_a_plain_pass_with_real_weights(family, tmp_path, monkeypatch):
+    sample_and_compare(DOWNLOADED[family](tmp_path, Placement(precision="fp32")), monkeypatch)
+
+
+def sample_and_compare(backbone, monkeypatch):
     policy = make_policy(backbone, Scoring(["color"], reason_tokens=3, question="Rate it."))
     policy.check()
     views = views_of(policy, [(112, 56), (84, 112)])
@@ -122,7 +107,7 @@ def test_low_precision_samples_what_it_recomputes_and_has_a_gradient(precision, 
     monkeypatch.setattr(
         "bitsandbytes.nn.modules.has_avx512bf16", lambda: True
     )  # it then has a path for inference alone
-    policy = make_policy(qwen2_5(tmp_path, Placement(torch.device(device), precision)))
+    policy = make_policy(RANDOM["qwen2.5"](tmp_path, Placement(torch.device(device), precision)))
     policy.check()
     views = views_of(policy)
     sampled = policy.sample(views, seeds_of(views), 2)

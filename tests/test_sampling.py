@@ -102,7 +102,7 @@ def test_static_steps_sample_what_plain_steps_do(device):
     policy = make_policy(Tiny(12544, Placement(torch.device(device), "fp32")), Scoring(["color"], reason_tokens=40))
     favour(policy, policy.grammar.encode("\n"), 3.5)
     views, parts = views_of(policy), policy.grammar.constrained
-    uniform = torch.rand(3, 12, sum(sampler.draws(parts)))
+    uniform = torch.rand(3, 12, sum(part.draws for part in parts))
     with torch.no_grad():
         plain, static = (
             sampler.Sampler(policy.backbone, policy.grammar, parts, policy.prompts(views), uniform, static=mode).run()
@@ -173,7 +173,7 @@ def test_a_static_step_keeps_its_shapes_and_asks_the_host_for_nothing(policy, mo
     monkeypatch.setattr(sampler.Sampler, "_step", traced)
     monkeypatch.setattr(kernels, "ONEDNN", False)
     parts = policy.grammar.constrained
-    uniform = torch.rand(3, 2, sum(sampler.draws(parts)))
+    uniform = torch.rand(3, 2, sum(part.draws for part in parts))
     with torch.no_grad():
         prompts = policy.prompts(views_of(policy))
         sampler.Sampler(policy.backbone, policy.grammar, parts, prompts, uniform, static=True).run()

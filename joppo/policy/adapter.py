@@ -1,7 +1,7 @@
 """The weights that train: a PEFT LoRA adapter, and any module that the backbone trains whole."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import peft
@@ -55,6 +55,12 @@ class Adapter:
 
     def snapshot(self) -> Weights:
         return {name: parameter.detach().clone() for name, parameter in self.parameters.items()}
+
+    def rounded(self) -> AbstractContextManager[None]:
+        """Run the model with LoRA's weights in the layers' own precision, so that no pass has to cast them."""
+        dtype = self.backbone.placement.dtype
+        own = self.parameters.items()
+        return self.swapped({name: value.data.to(dtype if "lora_" in name else value.dtype) for name, value in own})
 
     @contextmanager
     def swapped(self, snapshot: Weights) -> Iterator[None]:

@@ -1,7 +1,10 @@
 """An answer form in a tokenizer's terms: which tokens are forced, and which may be chosen where."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,17 +28,47 @@ class Rule:
 
 @dataclass(frozen=True)
 class Words:
-    """Forced `lead` tokens, then free ones until one that `stops` [vocabulary].
+    """Forced `lead` tokens, then lines of free text, as a table of S places that each rollout walks at its own pace.
 
-    After `limit` of them, the `closer` is forced, if there is one.
+    A rollout writes one token at a place and moves to the next, or past the line if that token `stops` it.
+    The last place is where it waits once it has finished.
     """
 
     lead: list[int]
-    limit: int
-    first_rule: int
+    forced: Tensor  # [S]: the token, or PAD if it is chosen
+    rules: Tensor  # [S]
+    draw: Tensor  # [S]: which of the rollout's random numbers chooses it
+    after: Tensor  # [S]: the place that a stop leads to
+    stops: Tensor  # [vocabulary]
+    first_rule: int  # for the first token of a line
     rule: int
-    stops: Tensor
-    closer: int | None
+    draws: int
+
+    @classmethod
+    def of(
+        cls, lines: Sequence[tuple[list[int], int]], first_rule: int, rule: int, stops: Tensor, closer: int | None
+    ) -> "Words":
+        """Each line is its lead and its most free tokens. After so many the `closer` is forced, if there is one."""
+        places: list[tuple[int, int, int, int]] = []
+        draws = 0
+
+        def force(tokens: list[int]) -> None:
+            places.extend([(token, FORCED, 0, len(places) + at + 1) for at, token in enumerate(tokens)])
+
+        ending = [] if closer is None else [closer]
+        for index, (lead, limit) in enumerate(lines):
+            force(lead if index else [])
+            after = len(places) + limit + len(ending)
+            places += [(PAD, rule if at else first_rule, draws + at, after) for at in range(limit)]
+            force(ending)
+            draws += limit
+        forced, rules, draw, afters = torch.tensor([*places, (PAD, FORCED, 0, len(places))], device=stops.device).T
+        return cls(lines[0][0], forced, rules, draw, afters, stops, first_rule, rule, draws)
+
+    @property
+    def columns(self) -> int:
+        """The most tokens that a rollout holds in this part, or that sampling feeds for it."""
+        return len(self.lead) + len(self.forced) - 1
 
 
 @dataclass(frozen=True)
@@ -54,6 +87,11 @@ class Pick:
     inner: list[int]  # [N - 1]: the last token of each node but the root
     ancestors: Tensor  # [N - 1, N - 1], counting a node as its own
     passes: Tensor  # [O, N - 1]: whether an option goes through a node
+    draws = 1
+
+    @property
+    def columns(self) -> int:
+        return len(self.lead) + max(1 + len(self.inner), self.tokens.shape[1])
 
 
 class Grammar:
@@ -69,26 +107,21 @@ class Grammar:
         self.ordinary = torch.arange(backbone.head.out_features) < len(self.tokenizer)
         self.ordinary[[*self.tokenizer.added_tokens_decoder, *self.end_tokens]] = False
 
-        line = self._line() if form.texts else None
         self.constrained: list[Words | Pick] = []
-        for literal, field in form.fields:
-            if not isinstance(field, Text):
-                self.constrained.append(self._pick(self.encode(literal), [*field.options], field is form.fields[-1][1]))
-            elif line:
-                self.constrained.append(Words(self.encode(literal), field.limit, *line))
+        for is_text, run in groupby(form.fields, lambda pair: isinstance(pair[1], Text)):
+            fields: list[tuple[list[int], Any]] = [(self.encode(literal), field) for literal, field in run]
+            if is_text:
+                self.constrained.append(Words.of([(lead, field.limit) for lead, field in fields], *self._line()))
+            else:
+                last = form.fields[-1][1]
+                self.constrained += [self._pick(lead, [*field.options], field is last) for lead, field in fields]
 
         ends = torch.zeros_like(self.ordinary).index_fill(0, torch.tensor(self.end_tokens), True)
         # Qwen3 has `<think>` as one added token.
         tags = torch.zeros_like(self.ordinary).index_fill(0, torch.tensor(self.encode(form.outline)), True)
         rule = self._open(self.ordinary | tags | ends)
-        longest = self.columns(self.constrained)
-        self.free: list[Words | Pick] = [Words([], longest, rule, rule, ends.to(self.device), None)]
-
-    @staticmethod
-    def columns(parts: list[Words | Pick]) -> int:
-        """The most tokens that one rollout holds, or that sampling feeds for it."""
-        sizes = (p.limit if isinstance(p, Words) else max(len(p.inner), p.tokens.shape[1] - 1) for p in parts)
-        return sum(1 + len(part.lead) + size for part, size in zip(parts, sizes, strict=True))
+        self.longest = sum(part.columns for part in self.constrained)  # tokens in an answer
+        self.free: list[Words | Pick] = [Words.of([([], self.longest)], rule, rule, ends.to(self.device), None)]
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)

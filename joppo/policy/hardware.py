@@ -1,6 +1,7 @@
 """What this machine can hold, and which number formats suit it."""
 
 import ctypes
+import math
 import platform
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,12 +42,13 @@ def keep_freed_memory() -> None:
 class Placement:
     """Where and how a model's frozen weights are held.
 
-    precision: `fp32`, `bf16`, `4bit` (bf16 with the text layers quantised), or `auto`. That is bf16 on a GPU;
-    on a CPU it is fp32, but for a bf16 tower if the CPU has bf16 in hardware.
+    precision: `fp32`, `bf16`, `4bit` (bf16 with the text layers quantised), or `auto`. That gives the tower bf16
+    wherever the hardware has it. The decoder has it only on a GPU, and only if it is not a `small_decoder`.
     """
 
     device: torch.device = torch.device("cpu")
     precision: str = "auto"
+    small_decoder: bool = False  # bf16 would save it no time, and would round its scores
 
     def __post_init__(self) -> None:
         if self.precision not in ("auto", "fp32", "bf16", "4bit"):
@@ -54,16 +56,26 @@ class Placement:
 
     @property
     def dtype(self) -> torch.dtype:
-        if self.precision == "auto":
-            fast = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-            return torch.bfloat16 if fast else torch.float32
-        return torch.float32 if self.precision == "fp32" else torch.bfloat16
+        if self.precision == "auto" and (self.device.type != "cuda" or self.small_decoder):
+            return torch.float32
+        return self.tower_dtype
 
     @property
     def tower_dtype(self) -> torch.dtype:
-        if self.precision == "auto" and self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
-            return torch.bfloat16
-        return self.dtype
+        if self.precision != "auto":
+            fast = self.precision != "fp32"
+        elif self.device.type == "cuda":
+            fast = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            fast = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return torch.bfloat16 if fast else torch.float32
+
+    def free_memory(self) -> float:
+        """Bytes that torch could still allocate on the GPU. A CPU's memory is not planned for."""
+        if self.device.type != "cuda":
+            return math.inf
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached
 
     def check_room(self, billions: float, training: bool = True) -> None:
         """Refuse, before any download, a model of so many billion weights that cannot run here."""

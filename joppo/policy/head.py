@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from joppo.policy.grammar import Rule
 from joppo.policy.kernels import linear
 
-LOGITS_AT_ONCE = 2**24
+LOGITS_AT_ONCE = {"cpu": 2**24, "cuda": 2**26}  # with fewer rows, a GPU waits for the weights
 
 
 def _rows(head: Any, rule: Rule) -> tuple[Tensor, Tensor | None]:
@@ -37,7 +37,7 @@ def chosen_log_probs(
     """
     weight, _ = _rows(head, rule)
     places = tokens if rule.ids is None else torch.searchsorted(rule.ids, tokens)
-    size = max(1, LOGITS_AT_ONCE // len(weight))
+    size = max(1, LOGITS_AT_ONCE["cuda" if hidden.is_cuda else "cpu"] // len(weight))
     log_probs, entropies, slopes = [], [], []
     with torch.set_grad_enabled(weight.requires_grad):
         for states, place in zip(hidden.split(size), places.split(size), strict=True):

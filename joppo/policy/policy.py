@@ -1,6 +1,7 @@
 """A backbone with its adapter and task: sample answers, weigh them, score photos."""
 
 import copy
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,13 +17,14 @@ from torch import Tensor
 from joppo.data.batches import chunks
 from joppo.data.photos import Photo
 from joppo.errors import InputError, check_range
+from joppo.policy import memory
 from joppo.policy.adapter import Adapter
 from joppo.policy.backbones.base import Backbone
 from joppo.policy.cache import TensorCache
 from joppo.policy.grammar import ANY, Grammar, Pick, Rule
 from joppo.policy.head import chosen_log_probs, rule_logits
 from joppo.policy.rows import Completions, Prompts, chosen_states
-from joppo.policy.sampler import Sampler, draws
+from joppo.policy.sampler import Sampler
 from joppo.policy.verdict import Verdict
 from joppo.policy.vision import View, Vision
 from joppo.tasks.form import Score
@@ -37,7 +39,7 @@ class Chunking:
 
     sample_rows: int = 16
     update_rows: int = 4
-    recompute: bool = False  # gradient checkpointing
+    recompute: bool = False  # gradient checkpointing in every layer, not only where a GPU lacks the room
 
     def __post_init__(self) -> None:
         check_range("model.chunking.sample_rows", self.sample_rows, 1, whole=True)
@@ -75,8 +77,10 @@ class Policy:
         return other
 
     def prompts(self, views: Sequence[View]) -> Prompts:
-        texts = [self.backbone.prompt(self.task.ask(view.photo), *(one.size for one in view.shown)) for view in views]
-        return Prompts.build(self.backbone, texts, self.vision.features(views))
+        return Prompts.build(self.backbone, [*map(self._prompt, views)], self.vision.features(views))
+
+    def _prompt(self, view: View) -> tuple[Tensor, Tensor]:
+        return self.backbone.prompt(self.task.ask(view.photo), *(one.size for one in view.shown))
 
     @torch.no_grad()
     def sample(
@@ -91,15 +95,27 @@ class Policy:
         if not views:
             return Completions(*torch.zeros(3, 0, group, 1, dtype=torch.long))
         parts = self.grammar.free if free else self.grammar.constrained
-        shape = group, sum(draws(parts))
+        shape = group, sum(part.draws for part in parts)
         uniform = torch.from_numpy(np.stack([np.random.default_rng(seed).random(shape, np.float32) for seed in seeds]))
-        rows, sampled = self.chunking.sample_rows, []
-        with _if_memory_runs_out(f"Lower model.chunking.sample_rows from {rows}, or use more GPUs."):
+        rows, sampled = self._sample_rows(views, group), []
+        with (
+            _if_memory_runs_out(f"Lower model.chunking.sample_rows from {rows}, or use more GPUs."),
+            self.adapter.rounded(),
+        ):
             for chunk, numbers in zip(chunks(views, rows), uniform.split(rows), strict=True):
                 sampled.append(
                     Sampler(self.backbone, self.grammar, parts, self.prompts(chunk), numbers, temperature).run()
                 )
         return Completions.join(sampled)
+
+    def _sample_rows(self, views: Sequence[View], group: int) -> int:
+        """`sample_rows`, halved until the GPU has room for the longest answers."""
+        rows, free = min(self.chunking.sample_rows, len(views)), self.backbone.placement.free_memory() - memory.HEADROOM
+        if free < math.inf:
+            prompt = max(len(self._prompt(view)[0]) for view in views)
+            while rows > 1 and rows * memory.to_sample(self.backbone, prompt, group, self.grammar.longest) > free:
+                rows = -(-rows // 2)
+        return rows
 
     def log_probs(
         self, views: Sequence[View], completions: Completions, temperature: float = 1.0
@@ -144,7 +160,10 @@ class Policy:
     def score_views(self, views: Sequence[View]) -> list[Verdict]:
         """Each score is its expected value given the greedy answer so far: repeatable, and free of ties."""
         parts = self.grammar.constrained
-        with _if_memory_runs_out(f"Lower model.chunking.sample_rows from {len(views)}, or use a larger GPU."):
+        if (rows := self._sample_rows(views, 1)) < len(views):
+            return [verdict for chunk in chunks(views, rows) for verdict in self.score_views(chunk)]
+        advice = f"Lower model.chunking.sample_rows from {len(views)}, or use a larger GPU."
+        with _if_memory_runs_out(advice), self.adapter.rounded():
             sampler = Sampler(self.backbone, self.grammar, parts, self.prompts(views), None)
             answers = self.grammar.decode(sampler.run().tokens[:, 0])
         form = self.task.form
@@ -166,7 +185,7 @@ class Policy:
 
     def check_length(self, photos: Sequence[Photo]) -> None:
         """Refuse a task whose longest row the backbone cannot hold."""
-        backbone, answer = self.backbone, Grammar.columns(self.grammar.constrained)
+        backbone, answer = self.backbone, self.grammar.longest
         config = backbone.text.config  # packed rows have no sliding window, so a row must fit within any
         limit = min(MAX_TOKENS, config.max_position_embeddings, getattr(config, "sliding_window", None) or MAX_TOKENS)
 

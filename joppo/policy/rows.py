@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 from joppo.policy.attention import Attend, Packed
 from joppo.policy.backbones.base import Backbone
 from joppo.policy.grammar import FORCED, PAD
+from joppo.policy.memory import layers_to_recompute
 
 
 @dataclass(frozen=True)
@@ -74,17 +75,15 @@ class Completions:
         return self.rules != FORCED
 
 
-def run_layers(
-    backbone: Backbone, embeds: Tensor, positions: Tensor, attend: Attend, recompute: bool = False
-) -> Tensor:
+def run_layers(backbone: Backbone, embeds: Tensor, positions: Tensor, attend: Attend, recompute: int = 0) -> Tensor:
     """The decoder's output [rows, tokens, hidden] for `embeds` [rows, tokens, layers, hidden].
 
-    `recompute` keeps only each layer's input for the backward pass.
+    The first `recompute` layers keep only their input for the backward pass.
     """
     hidden, *extras = embeds.unbind(2)
     rotation = backbone.text.rotary_emb(hidden, positions.squeeze(0))  # [axes, rows, tokens] or [rows, tokens]
     for index, layer in enumerate(backbone.text.layers):
-        if recompute and torch.is_grad_enabled():
+        if index < recompute:
             hidden = checkpoint(layer, hidden, position_embeddings=rotation, attend=attend, use_reentrant=False)
         else:
             hidden = layer(hidden, position_embeddings=rotation, attend=attend)
@@ -104,12 +103,16 @@ def chosen_states(backbone: Backbone, prompts: Prompts, completions: Completions
     # Every rollout's positions start where its prompt ends.
     positions = (prompts.last_position[photo] + offset).expand(len(prompts.positions), -1)
 
+    layers = 0
+    if torch.is_grad_enabled():
+        tokens = len(prompts.embeds) + len(embeds)
+        layers = len(backbone.text.layers) if recompute else layers_to_recompute(backbone, tokens)
     hidden = run_layers(
         backbone,
         torch.cat([prompts.embeds, embeds])[None],
         torch.cat([prompts.positions, positions], 1)[:, None],
         Packed(prompts.lengths, real.sum(2).flatten().tolist(), device),
-        recompute,
+        layers,
     )
     places = sum(prompts.lengths) + completions.chosen[real].nonzero()[:, 0]
     return hidden[0].index_select(0, places.to(device))

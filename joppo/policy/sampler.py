@@ -1,27 +1,26 @@
 """Sampling G rollouts for each photo, one part of the form at a time.
 
-All rollouts are in the same part, so a run of forced tokens and a score take one pass together. In free text,
-a rollout that has finished leaves the batch and waits for the rest.
+All rollouts are in the same part, so a run of forced tokens and a score take one pass together. The lines of free text
+are one part. Each rollout moves through them at its own pace, and leaves the batch when it has written the last.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor
 
-from joppo.policy.attention import KeyCache, Packed
+from joppo.policy.attention import Packed
 from joppo.policy.backbones.base import Backbone
 from joppo.policy.grammar import FORCED, PAD, Grammar, Pick, Rule, Words
+from joppo.policy.graphs import Replay
 from joppo.policy.head import rule_logits
+from joppo.policy.key_cache import KeyCache
 from joppo.policy.rows import Completions, Prompts, run_layers
 
 STATIC_RUN = 16  # tokens that a GPU samples between the host's looks at which rollouts have finished
-
-
-def draws(parts: Sequence[Words | Pick]) -> list[int]:
-    """How many random numbers each part takes for one rollout."""
-    return [part.limit if isinstance(part, Words) else 1 for part in parts]
+FEWEST_ROWS = 24  # below this, a smaller batch is no faster on a GPU
 
 
 def _draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
@@ -30,28 +29,19 @@ def _draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
     return torch.searchsorted(total, uniform[:, None] * total[:, -1:], right=True)[:, 0].clamp(max=total.shape[1] - 1)
 
 
-@cache
-def _stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)
+class _Lines:
+    """How far each rollout has come in a part of free text, and what it has written at each place [R, S]."""
 
+    def __init__(self, part: Words, uniform: Tensor) -> None:
+        self.part, self.uniform, self.last = part, uniform, len(part.forced) - 1
+        self.place = torch.zeros(len(uniform), dtype=torch.long, device=uniform.device)
+        self.tokens = self.place.new_full((len(uniform), len(part.forced)), PAD)
+        self.log_probs = torch.zeros_like(self.tokens, dtype=torch.float32)
 
-class _Replay:
-    """Runs a step once as it is, to warm it up, then captures it as a CUDA graph and replays that."""
-
-    def __init__(self, step: Callable[[], None], device: torch.device) -> None:
-        self.step, self.device, self.warm = step, device, False
-        self.graph: torch.cuda.CUDAGraph | None = None
-
-    def __call__(self) -> None:
-        if not self.warm:
-            self.warm = True
-            return self.step()
-        with torch.cuda.device(self.device):  # a graph captured on any other device's stream would be empty
-            if self.graph is None:
-                self.graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self.graph, stream=_stream(self.device), capture_error_mode="thread_local"):
-                    self.step()
-            return self.graph.replay()
+    def write(self, rows: Tensor, tokens: Tensor, log_probs: Tensor) -> None:
+        place = self.place[rows]
+        self.tokens[rows, place], self.log_probs[rows, place] = tokens, log_probs
+        self.place[rows] = self.part.after[place].where(self.part.stops[tokens], (place + 1).clamp(max=self.last))
 
 
 class Sampler:
@@ -77,26 +67,23 @@ class Sampler:
         self.group, self.greedy = 1 if uniform is None else uniform.shape[1], uniform is None
         self.pending = prompts.last.repeat_interleave(self.group)
         self.position = prompts.last_position.repeat_interleave(self.group)
-        rollouts = len(self.pending)
-        self.uniform = (torch.zeros(rollouts, 1, sum(draws(parts))) if uniform is None else uniform).flatten(0, 1)
-        self.writing = torch.ones(rollouts, dtype=torch.bool, device=self.device)
-        self.log_prob, self.chance = torch.zeros(2, rollouts, device=self.device)  # of, and for, the next token
-        self.steps: dict[int, tuple[Tensor, Callable[[], None]]] = {}
+        self.everyone = torch.arange(len(self.pending), device=self.device)
+        self.draws = [part.draws for part in parts]
+        self.uniform = torch.zeros(len(self.pending), sum(self.draws)) if uniform is None else uniform.flatten(0, 1)
         self.written: list[tuple[Tensor, Tensor, Tensor]] = []  # tokens, rules and log-probabilities, [R, n] each
         self.distributions: list[Tensor] = []  # [R, options] for each Pick
 
         packed = Packed(prompts.lengths, [], self.device)
-        self.cache = KeyCache(packed, self.group, grammar.columns(parts), self.static)
+        self.cache = KeyCache(packed, self.group, sum(part.columns for part in parts), self.static)
         run_layers(backbone, prompts.embeds[None], prompts.positions[:, None], packed)
 
     def run(self) -> Completions:
-        for part, uniform in zip(self.parts, self.uniform.to(self.device).split(draws(self.parts), 1), strict=True):
+        for part, uniform in zip(self.parts, self.uniform.to(self.device).split(self.draws, 1), strict=True):
             self._write(self.pending.new_tensor(part.lead).expand(len(self.pending), -1), FORCED, 0)
             if isinstance(part, Words):
                 self._words(part, uniform)
             else:
                 self._pick(part, uniform[:, 0])
-        self.steps.clear()  # they refer back to this object, and would keep its cache alive
         tokens, rules, log_probs = (torch.cat(columns, 1).cpu() for columns in zip(*self.written, strict=True))
         absent = tokens == PAD
         order = absent.argsort(dim=1, stable=True)[:, : (~absent).sum(1).max()]  # closes the gaps left by waiting
@@ -108,9 +95,9 @@ class Sampler:
         zero = torch.zeros_like(tokens)
         self.written.append((tokens, zero + rules, zero.float() + log_probs))
 
-    def _feed(self, tokens: Tensor, sees: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
+    def _feed(self, tokens: Tensor, rows: Tensor, sees: Tensor | None = None) -> Tensor:
         """The decoder's output for `tokens` [rows, n]. A token's position is set by how many of them it `sees`."""
-        start = (self.position if rows is None else self.position[rows])[:, None]
+        start = self.position[rows, None]
         positions = start if sees is None else start + sees.sum(1) - 1
         embeds = self.backbone.text.embed_tokens(tokens)[:, :, None]
         attend = self.cache.append(tokens.shape[1], sees, rows)
@@ -124,11 +111,12 @@ class Sampler:
     def _lead(self, lead: list[int], part: Pick | None = None) -> Tensor:
         """Feed the pending token, the forced ones and a Pick's tree. Returns the output at the tree's nodes."""
         shared = self.pending.new_tensor(lead + (part.inner if part else []))
-        sees = self.writing.new_ones(1 + len(shared), 1 + len(shared)).tril()
+        sees = shared.new_ones(1 + len(shared), 1 + len(shared), dtype=torch.bool).tril()
         if part:
             sees[1 + len(lead) :, 1 + len(lead) :] = part.ancestors
         tokens = torch.cat([self.pending[:, None], shared.expand(len(self.pending), -1)], 1)
-        return self._feed(tokens, sees)[:, len(lead) :]
+        self.cache.reserve(tokens.shape[1])
+        return self._feed(tokens, self.everyone, sees)[:, len(lead) :]
 
     def _pick(self, part: Pick, uniform: Tensor) -> None:
         logits = rule_logits(self.backbone.head, self._lead(part.lead, part), Rule(part.ids), self.temperature)
@@ -147,56 +135,44 @@ class Sampler:
         self.pending.copy_(tokens.gather(1, real[option].sum(1, keepdim=True) - 1)[:, 0])
 
     def _words(self, part: Words, uniform: Tensor) -> None:
-        rows = torch.arange(len(self.pending), device=self.device)
-        hidden = self._lead(part.lead)[:, 0]
-        self._keep(self.writing.new_ones(len(rows), 1 + len(part.lead)))
-        self.writing.fill_(True)
-        self.chance.copy_(uniform[:, 0])
-        self._choose(hidden, part.first_rule, rows)
-        self._record(part, part.first_rule)
-        step: Callable[[], None] | None = None
-        for count in range(1, part.limit + (part.closer is not None)):
-            if not self.static or count % STATIC_RUN == 1:
-                step = self._plan(part)
-            if step is None:
-                break
-            self.chance.copy_(uniform[:, count % part.limit])
-            step()
-            if count < part.limit:
-                self._record(part, part.rule)
-            elif part.closer is not None:  # out of room: the line is closed, so that the rollout still scores
-                self.pending.masked_fill_(self.writing, part.closer)
-                self._record(part, FORCED)
+        lines, hidden = _Lines(part, uniform), self._lead(part.lead)[:, 0]
+        self._keep(part.stops.new_ones(len(hidden), 1 + len(part.lead)))
+        self._choose(hidden, lines, self.everyone)
+        (self._walk_static if self.static else self._walk)(lines)
+        self._write(lines.tokens[:, :-1], part.rules[:-1], lines.log_probs[:, :-1])
 
-    def _plan(self, part: Words) -> Callable[[], None] | None:
-        """The step for the rollouts that are still writing, if any. Static steps come in a few sizes."""
-        size = left = int(self.writing.sum())
-        if left == 0:
-            return None
-        order = (~self.writing).argsort(stable=True)
-        if not self.static:
-            return partial(self._step, part.rule, order[:size])
-        size = len(order)
-        while size // 2 >= max(left, 8):
-            size //= 2
-        if size not in self.steps:  # every line of a form has the same rule, so they share these
-            rows = order[:size].clone()
-            step = partial(self._step, part.rule, rows)
-            self.steps[size] = rows, _Replay(step, self.device) if self.device.type == "cuda" else step
-        self.steps[size][0].copy_(order[:size])
-        return self.steps[size][1]
+    def _walk(self, lines: _Lines) -> None:
+        while len(rows := (lines.place < lines.last).nonzero()[:, 0]):
+            self.cache.reserve(1)
+            self._step(lines, rows)
 
-    def _step(self, rule: int, rows: Tensor) -> None:
-        hidden = self._feed(self.pending[rows][:, None], rows=rows)[:, 0]
-        self._keep(self.writing[:, None])
-        self._choose(hidden, rule, rows)
+    def _walk_static(self, lines: _Lines) -> None:
+        """Steps come in a few shapes: the batch halves as rollouts finish, and the cache grows now and then."""
+        size, shape = len(self.everyone), None
+        step: Callable[[], None]
+        while (to_go := lines.last - lines.place.cpu()).any():
+            while size // 2 >= max(int(to_go.count_nonzero()), FEWEST_ROWS):
+                size //= 2
+            run = min(STATIC_RUN, int(to_go.max()))
+            self.cache.reserve(run)
+            if shape != (shape := (size, self.cache.width)):
+                rows = (to_go == 0).argsort(stable=True)[:size].to(self.device)
+                step = partial(self._step, lines, rows)
+                step = Replay(step, self.device) if self.device.type == "cuda" else step
+            for _ in range(run):
+                step()
 
-    def _choose(self, hidden: Tensor, rule: int, rows: Tensor) -> None:
-        log_probs = rule_logits(self.backbone.head, hidden, self.rules[rule], self.temperature).log_softmax(-1)
-        token = log_probs.argmax(-1) if self.greedy else _draw(log_probs, self.chance[rows])
-        self.pending.index_copy_(0, rows, token.where(self.writing[rows], self.pending[rows]))
-        self.log_prob.index_copy_(0, rows, log_probs.gather(1, token[:, None])[:, 0])
+    def _step(self, lines: _Lines, rows: Tensor) -> None:
+        hidden = self._feed(self.pending[rows, None], rows)[:, 0]
+        self._keep(lines.place[:, None] < lines.last)
+        self._choose(hidden, lines, rows)
 
-    def _record(self, part: Words, rule: int) -> None:
-        self._write(self.pending.where(self.writing, PAD)[:, None], rule, self.log_prob[:, None])
-        self.writing &= ~part.stops[self.pending]
+    def _choose(self, hidden: Tensor, lines: _Lines, rows: Tensor) -> None:
+        part, place = lines.part, lines.place[rows]
+        first, later = (cast(Tensor, self.rules[rule].bias) for rule in (part.first_rule, part.rule))
+        bias = later if first is later else first.where(part.rules[place, None] == part.first_rule, later)
+        log_probs = rule_logits(self.backbone.head, hidden, Rule(bias=bias), self.temperature).log_softmax(-1)
+        drawn = log_probs.argmax(-1) if self.greedy else _draw(log_probs, lines.uniform[rows, part.draw[place]])
+        tokens = drawn.where(part.forced[place] == PAD, part.forced[place])
+        self.pending[rows] = tokens.where(place < lines.last, self.pending[rows])
+        lines.write(rows, tokens, log_probs.gather(1, drawn[:, None])[:, 0])

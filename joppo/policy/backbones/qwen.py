@@ -1,7 +1,8 @@
 """Qwen2.5-VL and Qwen3-VL, which see a photo in its own shape and give it positions on three axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -10,8 +11,27 @@ from torch import Tensor, nn
 
 from joppo.data.photos import Size
 from joppo.errors import check_range
+from joppo.policy.attention import Windows
 from joppo.policy.backbones.base import Pretrained
 from joppo.policy.hardware import Placement
+
+
+def speed_up_tower(visual: Any) -> None:
+    # The kernel covers a whole patch, so this Conv3d is a matrix product, and some GPU builds run it slowly.
+    patches, conv = visual.patch_embed, visual.patch_embed.proj
+    patches.forward = lambda x: nn.functional.linear(x.to(conv.weight.dtype), conv.weight.flatten(1), conv.bias)
+    for block in visual.blocks:
+        block.attn.forward = partial(_windows_at_once, block.attn.forward)
+
+
+def _windows_at_once(forward: Callable[..., Tensor], hidden: Tensor, cu_seqlens: Tensor, **options: Any) -> Tensor:
+    """transformers would attend to one window at a time. It is told that there is one, and `Windows` parts them."""
+    return forward(hidden, cu_seqlens=torch.tensor([0, len(hidden)]), attend=_windows(cu_seqlens), **options)
+
+
+@lru_cache(2)  # the layers of one pass share two tensors of bounds: the windows', and the whole photos'
+def _windows(bounds: Tensor) -> Windows:
+    return Windows(bounds.diff().tolist(), bounds.device)
 
 
 class Qwen(Pretrained):
@@ -30,9 +50,7 @@ class Qwen(Pretrained):
         # joppo fits photos itself. This makes an exported processor do the same.
         processor.image_processor.size.shortest_edge = self.cell**2
         processor.image_processor.size.longest_edge = self.settings["max_pixels"]
-        # The kernel covers a whole patch, so this Conv3d is a matrix product, and some GPU builds run it slowly.
-        patches, conv = model.model.visual.patch_embed, model.model.visual.patch_embed.proj
-        patches.forward = lambda x: nn.functional.linear(x.to(conv.weight.dtype), conv.weight.flatten(1), conv.bias)
+        speed_up_tower(model.model.visual)
 
     def fit(self, size: Size) -> Size:
         most = self.settings["max_pixels"] // self.cell**2

@@ -1,6 +1,7 @@
 """A judge for two cores: SigLIP's tower with pixel measurements, a trained projection and a small decoder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -94,6 +95,7 @@ class Small(Backbone):
     ) -> None:
         check_range("model.backbone.layers", layers, 1, 30, whole=True)
         check_range("model.backbone.units", units, 0, 2**14, whole=True)
+        placement = replace(placement, small_decoder=True)
         self.siglip, self.placement = Siglip(tower, tower_revision, placement), placement
         self.tower, self.side = [self.siglip.vision], self.siglip.side
         self.settings = {"name": None, "layers": layers, "units": units, **self.identity[1]}

@@ -1,0 +1,49 @@
+"""Whole runs on a GPU, with random weights. Tests of single parts have a `cuda` case beside their `cpu` one."""
+
+import pytest
+import random_models
+import torch
+from helpers import metrics_of, picture, run_as
+
+from joppo import Judge
+from joppo.training import checkpoints
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+SHORT = ["+experiment=smoke", "trainer.accelerator=gpu", "trainer.devices=1", "sft.batch_size=8", "rl.batch_size=8"]
+SHORT += ["reasons.train_size=8", "reasons.val_size=4", "reasons.test_size=4", "task.reason_tokens=6"]
+SHORT += ["model.billions=0.01"]
+RECIPES = {
+    "qwen": (random_models.qwen2_5, "model=qwen2_5_vl_7b model.backbone.name={} observer.tower=null"),
+    "qwen, free": (random_models.qwen3, "model=qwen3_vl_2b model.backbone.name={} observer.tower=null rl.free=true"),
+    "trained tower": (
+        random_models.smolvlm,
+        "model=smolvlm_256m model.backbone.name={} model.backbone.side=128 observer.tower=null "
+        "model.adapter.train_tower=true",
+    ),
+    "small": (random_models.siglip, "model=small model.backbone.tower={0} observer.tower={0}"),
+    "small, summed": (
+        random_models.siglip,
+        "model=small model.backbone.tower={0} observer.tower={0} reward=anchored mix=[edits]",
+    ),
+}
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_run_trains_a_judge_that_scores_alike_on_a_cpu(recipe, tmp_path):
+    make, settings = RECIPES[recipe]
+    folder = run_as(tmp_path / "run", *SHORT, *settings.format(make(tmp_path / "model")).split())
+    steps = [row for row in folder.read_history() if "train/grad_norm" in row]
+    assert len(steps) == 4 and all(row["train/clipped"] < 0.01 for row in steps)
+    assert recipe == "qwen, free" or all(row["train/grad_norm"] > 0 for row in steps)  # nothing parses there
+    assert metrics_of(folder)["test/mae"] < 2
+
+    photos = [picture((160, 120), seed) for seed in range(3)]
+    on_gpu, on_cpu = (Judge.load(folder.path, device, "fp32").score(photos) for device in ("cuda", "cpu"))
+    for one, other in zip(on_gpu, on_cpu, strict=True):
+        assert one.scores == pytest.approx(other.scores, abs=2e-3)
+
+
+def test_a_run_repeats_bit_for_bit(tmp_path):
+    runs = [run_as(tmp_path / name, *SHORT, "cache.gigabytes=0") for name in "ab"]
+    torch.testing.assert_close(*(checkpoints.load(run.last)["adapter"] for run in runs), atol=0, rtol=0)
