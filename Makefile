@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
 OLDEST ?= .venv/oldest
 
-.PHONY: install demo test test-slow test-oldest lint
+.PHONY: install demo test test-slow test-oldest gpu-check lint
 
 install: .venv/installed
 
@@ -25,6 +25,9 @@ test-oldest:
 	sed -n 's/^ *\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' setup.cfg > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/bounds.txt --editable '.[dev]'
 	$(OLDEST)/bin/pytest -m 'not slow'
+
+gpu-check: install
+	$(BIN)/python experiments/gpu_check.py $(OPTIONS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -26,20 +26,29 @@ def main() -> None:
     for size in ("photos", "group", "tokens"):
         parser.add_argument(f"--{size}", type=int, help="instead of the workload's own")
     parser.add_argument("--sizes", choices=SIZES, default="usual", help="of the photo files")
+    parser.add_argument("--lengths", choices=["fixed", "mixed"], default="fixed", help="of the rollouts")
+    parser.add_argument("--gib", type=int, help="leave joppo only so much of the GPU's memory, as on a smaller one")
+    parser.add_argument("--folder", type=Path, help="keeps the photos and the random model for the next call")
     parser.add_argument("--repeats", type=int, default=2, help="each side's best counts, so the first warms it up")
     parser.add_argument("--micro-batches", type=int, nargs="+", help="TRL's, to try instead of the usual ones")
     parser.add_argument("--no-peer", dest="peer", action="store_false", help="time joppo alone")
+    parser.add_argument("--no-generate", dest="generate", action="store_false", help="leave out TRL's own generation")
     parser.add_argument("--set", nargs="+", default=[], metavar="OVERRIDE", help="such as model.precision=4bit")
     parser.add_argument("--json", action="store_true", help="end with the figures as one JSON object")
     options = parser.parse_args()
+    if options.gib and DEVICE.type != "cuda":
+        parser.error("--gib needs a GPU")
 
-    sizes = {name: value for name in ("photos", "group", "tokens") if (value := getattr(options, name))}
+    names = ("photos", "group", "tokens", "lengths", "gib")
+    sizes = {name: value for name in names if (value := getattr(options, name))}
     workload = replace(WORKLOADS[options.workload], sizes=SIZES[options.sizes], overrides=tuple(options.set), **sizes)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (options.folder or Path(temporary)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
         if options.what == "step":
-            found = time_steps(workload, Path(folder), options.repeats, options.peer, options.micro_batches)
+            found = time_steps(workload, folder, options.repeats, options.peer, options.generate, options.micro_batches)
         else:
-            found = time_scores(workload, Path(folder), options.repeats, options.peer)
+            found = time_scores(workload, folder, options.repeats, options.peer)
 
     print(f"\n{workload.name} on {DEVICE}: {workload.photos} x {workload.group} x {workload.tokens} tokens")
     for name, value in flatten(found).items():

@@ -1,5 +1,7 @@
 """What the benchmarks time: a model, photos, and the sizes of a step."""
 
+import resource
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +15,13 @@ from PIL import Image
 from joppo import compose
 from joppo.data.photos import Photo
 from joppo.job import make_policy
+from joppo.policy.attention import IMPLEMENTATION
 from joppo.policy.backbones import tiny
-from joppo.policy.hardware import best_device
+from joppo.policy.backbones.qwen import speed_up_tower
+from joppo.policy.hardware import GIB, best_device
 from joppo.policy.policy import Policy
+
+Figures = dict[str, Any]
 
 DEVICE = best_device()
 # With the chat template, each is about 75 text tokens: the first for SmolVLM's tokenizer, the second in bytes.
@@ -49,6 +55,8 @@ class Workload:
     rank: int
     sizes: tuple[tuple[int, int], ...] = ((532, 756),)
     overrides: tuple[str, ...] = ()
+    lengths: str = "fixed"
+    gib: int | None = None  # of a GPU's memory that joppo is left
 
     def prepare(self, folder: Path) -> dict[str, Any]:
         """Write the photos, and the model if its weights are random. Returns the run's config."""
@@ -60,8 +68,9 @@ class Workload:
         settings += [f"rl.batch_size={max(2, self.photos)}", f"rl.group={self.group}", "rl.free=true"]
         settings += [f"cache.folder={folder}/cache", "cache.gigabytes=0"]
         if random := self.name in RANDOM_QWENS and not any(text.startswith("model=") for text in self.overrides):
-            self._save_random_qwen(folder / "model")
-            settings += [f"model.backbone.name={folder}/model", f"model.backbone.max_pixels={532 * 756}"]
+            if not (folder / self.name).exists():
+                self._save_random_qwen(folder / self.name)
+            settings += [f"model.backbone.name={folder / self.name}", f"model.backbone.max_pixels={532 * 756}"]
         config = compose.plain(compose.composed([*settings, *self.overrides]))
         config["task"]["question"] = BYTE_QUESTION if random else QUESTION
         return config
@@ -90,16 +99,21 @@ def ours(config: dict[str, Any], **changes: dict[str, Any]) -> Policy:
 
 
 def stock(config: dict[str, Any]) -> tuple[Any, Any]:
-    """The same model and processor as plain transformers has them, showing the model as many pixels."""
+    """The same model and processor as plain transformers has them, showing the model as many pixels.
+
+    Without flash-attn, which most GPU users have, Qwen's tower is many times as slow. So it gets joppo's faster form.
+    """
     backbone = config["model"]["backbone"]
     dtype = torch.float32 if config["model"]["precision"] == "fp32" else torch.bfloat16
-    model = transformers.AutoModelForImageTextToText.from_pretrained(backbone["name"], dtype=dtype).to(DEVICE)
+    options = {"dtype": dtype, "device_map": DEVICE, "attn_implementation": IMPLEMENTATION}
+    model = transformers.AutoModelForImageTextToText.from_pretrained(backbone["name"], **options)
     processor = transformers.AutoProcessor.from_pretrained(backbone["name"], padding_side="left")
     pixels = processor.image_processor
     if "side" in backbone:
         pixels.do_image_splitting, pixels.size = False, {"longest_edge": backbone["side"]}
     else:
         pixels.size = {"shortest_edge": 56 * 56, "longest_edge": backbone["max_pixels"]}
+        speed_up_tower(model.model.visual)
     return model, processor
 
 
@@ -107,3 +121,9 @@ def now() -> float:
     if DEVICE.type == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter()
+
+
+def peak_gib() -> float:
+    if DEVICE.type == "cuda":
+        return torch.cuda.max_memory_allocated() / GIB
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / GIB
