@@ -30,7 +30,7 @@ model:
     _target_: joppo.policy.policy.Chunking
     sample_rows: 16
     update_rows: 1
-    recompute: false # gradient checkpointing
+    recompute: false # true checkpoints every layer. Otherwise a GPU checkpoints as many as its memory needs
 
 # Stage 1. The batch, rate, warm-up and epoch are the paper's.
 sft:

@@ -30,7 +30,9 @@ SMALL = "--workload tiny --photos 2 --tokens 6 --repeats 1 --gib 0"
 
 def arguments(part: str, small: bool) -> list[str]:
     if part == "tests":
-        return ["-m", "pytest", "-q", "--tb=short", "--disable-warnings", "-k", "cuda"]
+        # The other files are left out, as they import tools that a GPU machine need not have.
+        files = [f"tests/{path.name}" for path in sorted(ROOT.glob("tests/test_*.py")) if "CUDA" in path.read_text()]
+        return ["-m", "pytest", "-q", "--tb=short", "--disable-warnings", "-k", "cuda", "tests/test_cuda.py", *files]
     return f"experiments/benchmark.py {BENCHMARKS[part]} {SMALL if small else '--workload qwen7b'}".split()
 
 

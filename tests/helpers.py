@@ -47,7 +47,7 @@ def make_policy(backbone=None, task=None, chunking=None, cache=None, trained=Tru
     adapter = Adapter(backbone, 4, 8, train_tower)
     for name, parameter in adapter.parameters.items():
         if trained and "lora_B" in name:
-            torch.nn.init.normal_(parameter, std=0.02)
+            parameter.data.copy_(torch.normal(0, 0.02, parameter.shape))  # the same on every device
     return Policy(backbone, adapter, task or Scoring(reason_tokens=5), chunking or Chunking(), cache)
 
 

@@ -16,9 +16,9 @@ def benchmark(arguments):
 
 
 def test_a_step_is_timed_beside_trls():
-    found = benchmark("step --group 2 --tokens 4 --micro-batches 4 --sizes mixed")
+    found = benchmark("step --group 2 --tokens 24 --micro-batches 4 --sizes mixed --lengths mixed")
     assert set(found["phases"]) == {"vision", "sampling", "reference", "update"} and found["trl"]["micro_batch"] == 4
-    assert found["times_as_fast"] == pytest.approx(found["trl"]["seconds_per_step"] / found["seconds_per_step"])
+    assert found["trl_without_generation"]["micro_batch"] == 4 and found["most_tokens"] > found["mean_tokens"]
 
 
 def test_scoring_is_timed_beside_generate():

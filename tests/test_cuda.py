@@ -1,4 +1,6 @@
-"""Whole runs on a GPU, with random weights. Tests of single parts have a `cuda` case beside their `cpu` one."""
+"""What only a GPU runs, and whole runs on one, with random weights. Other parts have a `cuda` case in their tests."""
+
+from functools import partial
 
 import pytest
 import random_models
@@ -6,6 +8,9 @@ import torch
 from helpers import metrics_of, picture, run_as
 
 from joppo import Judge
+from joppo.policy.attention import Packed, Windows
+from joppo.policy.backbones import tiny
+from joppo.policy.hardware import Placement
 from joppo.training import checkpoints
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -42,6 +47,37 @@ def test_a_run_trains_a_judge_that_scores_alike_on_a_cpu(recipe, tmp_path):
     on_gpu, on_cpu = (Judge.load(folder.path, device, "fp32").score(photos) for device in ("cuda", "cpu"))
     for one, other in zip(on_gpu, on_cpu, strict=True):
         assert one.scores == pytest.approx(other.scores, abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    "attention",
+    [
+        partial(Packed, [140, 9], [3, 150, 1, 70, 20, 7]),
+        partial(Packed, [391, 9], []),
+        partial(Windows, [64, 16, 320]),
+    ],
+    ids=["rollouts", "prompts", "windows"],
+)
+def test_flash_attention_in_bf16_equals_padded_attention_in_fp32(attention):
+    torch.manual_seed(0)
+    key_heads = 6 if attention.func is Windows else 2
+    inputs = [torch.randn(1, heads, 400, 32, device="cuda", requires_grad=True) for heads in (6, key_heads, key_heads)]
+    weights = torch.randn(1, 400, 6, 32, device="cuda")
+
+    def results(dtype):
+        out = attention(weights.device)(0, *(x.to(dtype) for x in inputs), 0.3).float()
+        return out, *torch.autograd.grad(out, inputs, weights)
+
+    for found, wanted in zip(results(torch.bfloat16), results(torch.float32), strict=True):
+        assert (found - wanted).norm() < 0.02 * wanted.norm()
+
+
+def test_a_tower_of_an_odd_width_sees_what_it_sees_on_a_cpu(monkeypatch):
+    monkeypatch.setitem(tiny.VISION, "intermediate_size", 250)
+    towers = (tiny.Tiny(12544, Placement(torch.device(device), "fp32")) for device in ("cuda", "cpu"))
+    with torch.no_grad():
+        found, wanted = (tower.encode([picture((112, 84))])[0].cpu() for tower in towers)
+    torch.testing.assert_close(found, wanted, atol=1e-3, rtol=1e-3)
 
 
 def test_a_run_repeats_bit_for_bit(tmp_path):

@@ -40,6 +40,7 @@ DOWNLOADED = {
 
 def plain_log_probs(policy, views, tokens, monkeypatch):
     """By the model's own pass, with the stock forward of each layer that joppo replaces."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # or a GPU would round the patches' convolution
     for module in policy.adapter.model.modules():
         if "forward" in vars(module):
             monkeypatch.delitem(vars(module), "forward")

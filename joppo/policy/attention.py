@@ -5,10 +5,13 @@ registered with transformers here.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.backends.cuda import SDPAParams, can_use_flash_attention
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from transformers import AttentionInterface, AttentionMaskInterface
@@ -49,7 +52,7 @@ class _Runs:
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
         real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
-        self.total, self.even = sum(lengths), min(lengths) == max(lengths)
+        self.lengths, self.total, self.even = [*lengths], sum(lengths), min(lengths) == max(lengths)
         self.real = real.to(device)
         self.sources = (real.flatten().cumsum(0) - 1).clamp(min=0).to(device)
         self.targets = real.flatten().nonzero()[:, 0].to(device)
@@ -60,6 +63,28 @@ class _Runs:
     def unpad(self, padded: Tensor) -> Tensor:
         flat = padded.flatten(0, 1)
         return flat if self.even else flat.index_select(0, self.targets)
+
+
+class _Varlen:
+    """FlashAttention over runs of unequal length, which needs no padding or mask. It takes a GPU and 16 bits."""
+
+    def __init__(self, queries: Sequence[int], keys: Sequence[int], causal: bool, device: torch.device) -> None:
+        """If `causal`, each run's queries stand for the last of its keys."""
+        bounds = torch.tensor([[0, *accumulate(lengths)] for lengths in (queries, keys)], dtype=torch.int32)
+        self.arguments = *bounds.to(device), max(queries), max(keys), 0.0, causal, False
+
+    @staticmethod
+    def takes(q: Tensor) -> bool:
+        return q.is_cuda and can_use_flash_attention(SDPAParams(q, q, q, None, 0.0, False, False))
+
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        # The public `varlen_attn` has different arguments for grouped heads in the versions of torch that we support.
+        return torch.ops.aten._flash_attention_forward(q, k, v, *self.arguments, scale=scale)[0][None]
+
+
+def _tokens_first(*tensors: Tensor) -> list[Tensor]:
+    """[tokens, heads, width] for each [1, heads, tokens, width]."""
+    return [x.squeeze(0).transpose(0, 1) for x in tensors]
 
 
 class Packed:
@@ -76,13 +101,33 @@ class Packed:
         self._mask: Tensor | None = None
 
     def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        varlen, (q, k, v) = _Varlen.takes(q), _tokens_first(q, k, v)
+        if self.keep:
+            self.keep(layer, *(self.prompts.pad(x).transpose(1, 2) for x in (k, v)))
+        if varlen:
+            return self._varlen(q, self._with_prompts(k), self._with_prompts(v), scale)
+        return self._padded(q, k, v, scale)
+
+    @cached_property
+    def _varlen(self) -> _Varlen:
+        prompts, own = self.prompts.lengths, self.completions.lengths if self.completions else []
+        keys = [prompts[rollout // self.group] + length for rollout, length in enumerate(own)]
+        return _Varlen(prompts + own, prompts + keys, True, self.prompts.real.device)
+
+    def _with_prompts(self, x: Tensor) -> Tensor:
+        """The same sequence, with a copy of its prompt before each completion."""
+        if self.completions is None:
+            return x
+        photos, runs = len(self.prompts.lengths), x.split(self.prompts.lengths + self.completions.lengths)
+        pairs = [(runs[rollout // self.group], own) for rollout, own in enumerate(runs[photos:])]
+        return torch.cat(sum(pairs, runs[:photos]))
+
+    def _padded(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
         sizes = [self.prompts.total, self.completions.total if self.completions else 0]
-        first, rest = zip(*(x[0].transpose(0, 1).split(sizes) for x in (q, k, v)), strict=True)  # [tokens, heads, D]
+        first, rest = zip(*(x.split(sizes) for x in (q, k, v)), strict=True)
         folds = q.shape[1] // k.shape[1]  # query heads for each key head
 
         q, k, v = (self.prompts.pad(x).transpose(1, 2) for x in first)  # [B, heads, P, D]
-        if self.keep:
-            self.keep(layer, k, v)
         # Padding follows a prompt, so causality alone hides it.
         wide_k, wide_v = (x.repeat_interleave(folds, 1) for x in (k, v))
         out = self.prompts.unpad(sdpa(q, wide_k, wide_v, is_causal=True, scale=scale).transpose(1, 2))
@@ -113,9 +158,12 @@ class Windows:
     """Attention within each window of one flat sequence, in one call for all of them."""
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
-        self.windows = _Runs(lengths, device)
+        self.windows, self.varlen = _Runs(lengths, device), _Varlen(lengths, lengths, False, device)
 
     def __call__(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
-        q, k, v = (self.windows.pad(x[0].transpose(0, 1)).transpose(1, 2) for x in (q, k, v))
+        if _Varlen.takes(q):
+            q, k, v = _tokens_first(q, k, v)
+            return self.varlen(q, k, v, scale)
+        q, k, v = (self.windows.pad(x).transpose(1, 2) for x in _tokens_first(q, k, v))
         mask = None if self.windows.even else self.windows.real[:, None, None]
         return self.windows.unpad(sdpa(q, k, v, mask, scale=scale).transpose(1, 2))[None]

@@ -22,10 +22,10 @@ def _rows(head: Any, rule: Rule) -> tuple[Tensor, Tensor | None]:
 def rule_logits(head: Any, hidden: Tensor, rule: Rule, temperature: float) -> Tensor:
     """fp32 logits over the rule's `ids`, or over the whole vocabulary."""
     weight, bias = _rows(head, rule)
-    logits = (nn.functional.linear if weight.requires_grad else linear)(hidden.to(weight.dtype), weight, bias).float()
+    logits = (nn.functional.linear if weight.requires_grad else linear)(hidden.to(weight.dtype), weight, bias)
     if temperature != 1:
-        logits = logits / temperature
-    return logits if rule.bias is None else logits.add_(rule.bias)
+        logits = logits.float() / temperature
+    return logits.float() if rule.bias is None else logits + rule.bias  # the sum is in the bias's fp32
 
 
 def chosen_log_probs(

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.nn.functional import linear, pad
 
 from joppo.data.photos import Size
 from joppo.errors import check_range
@@ -19,7 +20,7 @@ from joppo.policy.hardware import Placement
 def speed_up_tower(visual: Any) -> None:
     # The kernel covers a whole patch, so this Conv3d is a matrix product, and some GPU builds run it slowly.
     patches, conv = visual.patch_embed, visual.patch_embed.proj
-    patches.forward = lambda x: nn.functional.linear(x.to(conv.weight.dtype), conv.weight.flatten(1), conv.bias)
+    patches.forward = lambda x: linear(x.to(conv.weight.dtype), conv.weight.flatten(1), conv.bias)
     for block in visual.blocks:
         block.attn.forward = partial(_windows_at_once, block.attn.forward)
 
@@ -32,6 +33,15 @@ def _windows_at_once(forward: Callable[..., Tensor], hidden: Tensor, cu_seqlens:
 @lru_cache(2)  # the layers of one pass share two tensors of bounds: the windows', and the whole photos'
 def _windows(bounds: Tensor) -> Windows:
     return Windows(bounds.diff().tolist(), bounds.device)
+
+
+def _aligned(mlp: Any, x: Tensor) -> Tensor:
+    """Qwen2.5-VL's tower is 3,420 units wide, and a GPU's fast kernels need a multiple of 8. Zeros make it one."""
+    if not x.is_cuda or type(mlp.up_proj) is not nn.Linear:  # a trained tower's layers are LoRA's
+        return type(mlp).forward(mlp, x)
+    more = 0, -mlp.intermediate_size % 8
+    gate, up = (linear(x, pad(one.weight, (0, 0, *more)), pad(one.bias, more)) for one in (mlp.gate_proj, mlp.up_proj))
+    return linear(mlp.act_fn(gate) * up, pad(mlp.down_proj.weight, more), mlp.down_proj.bias)
 
 
 class Qwen(Pretrained):
@@ -51,6 +61,9 @@ class Qwen(Pretrained):
         processor.image_processor.size.shortest_edge = self.cell**2
         processor.image_processor.size.longest_edge = self.settings["max_pixels"]
         speed_up_tower(model.model.visual)
+        for block in model.model.visual.blocks:
+            if hasattr(block.mlp, "gate_proj"):
+                block.mlp.forward = partial(_aligned, block.mlp)
 
     def fit(self, size: Size) -> Size:
         most = self.settings["max_pixels"] // self.cell**2
