@@ -1,10 +1,12 @@
 import io
 import json
 import re
+import time
 from itertools import islice
 
 import numpy as np
 import pytest
+import torch
 from helpers import make_policy, picture, rated_table
 from PIL import Image, ImageCms, ImageFilter
 
@@ -244,6 +246,18 @@ def test_the_cache_follows_content_survives_damage_and_keeps_to_its_size(root, m
     for path in root.glob("*.jpg"):
         features(Photo("b", path))
     assert 0 < sum(entry.stat().st_size for entry in (root / "cache").rglob("*.safetensors")) <= 20_000
+
+
+def test_a_set_larger_than_the_cache_replaces_earlier_runs_entries_and_then_keeps_its_own(tmp_path):
+    def epoch(cache, keys):
+        missed = [key for key in keys if not cache.get(f"{key:064x}") and not cache.put(f"{key:064x}", entry)]
+        return len(keys) - len(missed)
+
+    entry = {"x": torch.zeros(230)}  # a little under 1,000 bytes
+    epoch(TensorCache(tmp_path, 4e-5), range(100, 140))
+    cache = TensorCache(tmp_path, 4e-5)
+    time.sleep(0.02)  # files are stamped by a coarser clock
+    assert [epoch(cache, range(100)) for _ in range(3)] == [0, 40, 40]
 
 
 def test_a_look_is_kept_until_its_file_changes(root, monkeypatch):

@@ -158,16 +158,19 @@ def test_a_photo_replaced_by_one_of_the_same_name_size_and_date_is_seen_anew(smo
 FILL = """
 import sys, torch
 from joppo.policy.cache import TensorCache
-cache, hits = TensorCache(sys.argv[1], 4e-4), 0
+hits = 0
 print(flush=True), input()
 for turn in range(1500):
+    if turn % 100 == 0:  # a new run, which may delete the entries of those before it
+        cache = TensorCache(sys.argv[1], 4e-4)
     key = turn * 7 % 150 if turn % 2 else turn % 5
     if entry := cache.get(f"{key:064x}"):
         assert entry["x"].equal(torch.full([1000], key))
         hits += 1
     else:
         cache.put(f"{key:064x}", {"x": torch.full([1000], key)})
-assert hits > 500 and not cache.warned
+    assert not cache.warned
+assert hits > 500
 """
 
 

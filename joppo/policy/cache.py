@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,14 +18,15 @@ log = logging.getLogger(__name__)
 class TensorCache:
     """One file for each key, renamed into place, so there is no lock and no index to corrupt.
 
-    A damaged entry is a miss and a failed write is skipped: the cache never stops a run.
+    A damaged entry is a miss and a failed write is skipped: the cache never stops a run. Nothing used since the run
+    began is deleted. If a data set is larger than the cache, each entry would be gone before its photo came again.
     """
 
     def __init__(self, folder: Path | str, gigabytes: float) -> None:
         check_range("cache.gigabytes", gigabytes, 0)
         self.folder, self.limit = Path(folder).expanduser(), int(gigabytes * 1e9)
         self.room = 0  # bytes that may be written before the folder is measured again
-        self.warned = False
+        self.warned, self.full, self.began = False, False, time.time_ns()
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.safetensors"
@@ -43,18 +45,20 @@ class TensorCache:
         if len(data) > self.limit:
             return
         try:
-            if len(data) > self.room:
+            if len(data) > self.room and not self.full:
                 self._make_room(max(len(data), self.limit // 20))
-            with atomically(self._path(key)) as draft:
-                draft.write_bytes(data)
-            self.room -= len(data)
+                self.full = len(data) > self.room
+            if len(data) <= self.room:
+                with atomically(self._path(key)) as draft:
+                    draft.write_bytes(data)
+                self.room -= len(data)
         except OSError as error:
             if not self.warned:
                 log.warning("Cannot write to the vision cache, so later epochs will be slower: %s", error)
             self.warned = True
 
     def _make_room(self, size: int) -> None:
-        """Delete the entries used longest ago until `size` bytes are free.
+        """Delete the entries used longest ago until `size` bytes are free, or none from earlier runs is left.
 
         Other processes write too, so no more than this is claimed at a time.
         """
@@ -64,9 +68,9 @@ class TensorCache:
                 status = path.stat()
                 entries.append((status.st_mtime_ns, status.st_size, path))
         excess = sum(entry[1] for entry in entries) + size - self.limit
-        for _, freed, path in sorted(entries):
-            if excess <= 0:
+        for used, freed, path in sorted(entries):
+            if excess <= 0 or used >= self.began:
                 break
             path.unlink(missing_ok=True)
             excess -= freed
-        self.room = size
+        self.room = size - max(0, excess)
