@@ -30,6 +30,7 @@ from joppo.parts import Part, every_file, files_of, vocabulary, without_twins
 from joppo.plan import Plan, looks_cache, observer_of
 from joppo.policy.hardware import Placement, keep_freed_memory
 from joppo.policy.policy import Policy
+from joppo.reasons.subjects import SUBJECTS
 from joppo.terminal import logging_to, progress
 from joppo.training import checkpoints
 from joppo.training.fit import Fit
@@ -50,7 +51,11 @@ EDITED_SHARES = 1.0, 0.25  # of a batch in each stage, the main task's being 1
 def make_policy(config: dict[str, Any], device: torch.device, parts: Sequence[Part] = ()) -> Policy:
     model = config["model"]
     if model["backbone"].get("vocabulary", ()) is None:
-        model = model | {"backbone": model["backbone"] | {"vocabulary": vocabulary(parts)}}
+        words: dict[str, Any] = {"vocabulary": vocabulary(parts)}
+        # `small` can name subjects as the built-in teacher does, if the two see through one tower.
+        if any(part.task.form.texts for part in parts) and config["observer"]["tower"] == model["backbone"]["tower"]:
+            words["subjects"] = [[group, *own] for group, own in SUBJECTS.items()]
+        model = model | {"backbone": model["backbone"] | words}
     gc.collect()  # the model of a sweep's previous job
     keep_freed_memory()
     torch.manual_seed(config["seed"])  # every rank starts from the same adapter
@@ -188,7 +193,10 @@ class Job:
                 bar.update(len(views))
         if not (everyone := self.ranks.joined(features)):
             raise InputError(f"None of the first {len(photos)} training photos is readable. The log names each.")
-        self.policy.backbone.calibrate(torch.cat(everyone))
+        backbone: Any = self.policy.backbone
+        backbone.calibrate(torch.cat(everyone))
+        if "subjects" in backbone.settings:
+            backbone.learn_subjects(torch.from_numpy(self.observer.prompts["subjects"]))
 
     def fit(self, stage: Stage, path: Path, **validation: Any) -> None:
         every = self.plan.checkpoint.every_n_steps

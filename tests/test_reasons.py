@@ -193,7 +193,7 @@ def test_smalls_tokenizer_takes_a_phrase_whole_and_spells_anything_else():
 @pytest.mark.parametrize("levels", [False, True])
 def test_smalls_expected_score_moves_evenly_between_the_levels(levels):
     tokenizer = phrase_tokenizer([])
-    head, (ids, values), hidden = Head(tokenizer), score_tokens(tokenizer, levels), torch.zeros(21, WIDTH)
+    head, (ids, values), hidden = Head(tokenizer, WIDTH, []), score_tokens(tokenizer, levels), torch.zeros(21, WIDTH)
     hidden[:, SCORE] = torch.linspace(-4, 4, 21)
     expected = rule_logits(head, hidden, Rule(torch.tensor(ids)), 1).softmax(-1) @ values
     torch.testing.assert_close(expected, 0.3 * hidden[:, SCORE], atol=0.005, rtol=0)
@@ -201,7 +201,8 @@ def test_smalls_expected_score_moves_evenly_between_the_levels(levels):
 
 def test_a_head_that_trains_gets_the_gradient_of_cross_entropy():
     torch.manual_seed(0)
-    head, hidden, tokens = Head(phrase_tokenizer([])), torch.randn(9, WIDTH, requires_grad=True), torch.arange(9) * 7
+    head, hidden = Head(phrase_tokenizer([]), WIDTH, []), torch.randn(9, WIDTH, requires_grad=True)
+    tokens = torch.arange(9) * 7
     torch.nn.init.normal_(head.learned, std=0.01)
     ours = chosen_log_probs(head, hidden, tokens, Rule(), 1)[0].sum()
     plain = -torch.nn.functional.cross_entropy(hidden @ head.weight.T + head.bias, tokens, reduction="sum")

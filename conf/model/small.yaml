@@ -8,6 +8,7 @@ model:
     revision: null
     layers: 1
     units: 256 # in the projection's hidden layer; 0 makes it linear
+    dropout: 0.8 # of that layer's input. Without it, a judge learns its edited photos by heart
     vocabulary: null # of its own decoder; by default, the phrases and words of stage 1
     tower: google/siglip-base-patch16-224
     tower_revision: null

@@ -103,7 +103,7 @@ class Observer:
         named: dict[str, float] = {}
         if self.siglip:
             unit = features[0][EMBEDDING] / np.linalg.norm(features[0][EMBEDDING])
-            likeness = {kind: 100 * prompts @ unit for kind, prompts in self._prompts.items()}
+            likeness = {kind: 100 * prompts @ unit for kind, prompts in self.prompts.items()}
             signals |= dict(zip(rules.OPPOSED, (likeness["for"] - likeness["against"]).tolist(), strict=True))
             chances = {kind: softmax(likeness[kind]) for kind in ("lights", "subjects", "settings", "moods")}
             signals, named = signals | _by_name("lights", chances["lights"]), _content(chances)
@@ -114,7 +114,7 @@ class Observer:
         return replace(photo, observations=seen.spoiled(EDITS[photo.edit]) if spoiled else seen, other=other)
 
     @cached_property
-    def _prompts(self) -> dict[str, np.ndarray]:
+    def prompts(self) -> dict[str, np.ndarray]:
         """Their embeddings, by kind. The text tower takes half a minute on two cores, so these are cached."""
         assert self.siglip
         texts, cache = {kind: [*prompts.values()] for kind, prompts in PROMPTS.items()}, self.vision.cache

@@ -96,11 +96,15 @@ class Stage(pl.LightningModule):
     def on_train_start(self) -> None:
         self.policy.backbone.text.train()
 
+    def on_train_batch_start(self, *_: Any) -> None:
+        self.policy.backbone.set_dropout([self.seed, self.number, self.taken])
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimizer
 
     def descend(self, shares: Sequence[dict[str, torch.Tensor]]) -> dict[str, float]:
         """Take the step whose gradients have been accumulated. Returns the sums of all ranks' chunks' `shares`."""
+        self.policy.backbone.set_dropout(None)
         parts = self.ranks.joined({name: value.item() for name, value in share.items()} for share in shares)
         totals = {name: sum(part[name] for part in parts) for name in (parts[0] if parts else ())}
         parameters = [*self.policy.adapter.parameters.values()]

@@ -70,6 +70,9 @@ class Backbone(Encoder):
         """Take statistics from a sample of training photos' features. Called if `trained_whole` is set."""
         raise NotImplementedError
 
+    def set_dropout(self, seed: Sequence[int] | None) -> None:  # noqa: B027
+        """Draw one mask for all of a step's passes, on any rank, or with no seed turn dropout off. Most have none."""
+
     @abstractmethod
     def prompt(self, question: str, *sizes: Size) -> tuple[Tensor, Tensor]:
         """Token ids [P], which end in text, and their positions [axes, P], for fitted photos of these sizes."""

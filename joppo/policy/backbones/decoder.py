@@ -16,6 +16,9 @@ from joppo.tasks.form import Score
 
 WIDTH, HEADS, HEAD_WIDTH = 128, 4, 32
 SCORE, IS_SCORE, IS_PHOTO = range(3)  # dimensions of an embedding: a score's value, and two marks
+# A decoder that names subjects has one more head, and as many more dimensions: a mark, and a code for the subject.
+IS_SUBJECT, CODE = WIDTH, slice(WIDTH + 1, WIDTH + HEAD_WIDTH)
+CODE_GAIN = 0.8  # on a subject's logit, for each dimension of the code that matches it
 PULL = 4.0  # of a mark on the heads that attend to it
 END, IMAGE = "<|end|>", "<|image|>"
 SCORE_SPREAD = {False: 0.2, True: 0.3}  # of a sampled score that is written `d.d`, and as a level
@@ -37,21 +40,27 @@ def fixed_noise(name: str, shape: Sequence[int]) -> Tensor:
     return torch.from_numpy(np.random.RandomState(zlib.crc32(name.encode())).standard_normal(tuple(shape)))
 
 
-class Head(nn.Module):
-    """A trained row for each token, except that scores are a bell curve whose centre the decoder sets.
+def codes(subjects: Sequence[str]) -> Tensor:
+    """A fixed row of signs for each."""
+    return torch.stack([fixed_noise(subject, [HEAD_WIDTH - 1]) for subject in subjects]).sign().float()
 
-    With a row for each score, the rewards would have to find out that 3.4 lies between 3.3 and 3.5.
+
+class Head(nn.Module):
+    """A trained row for each token, except that all scores share one, and all `subjects` another.
+
+    Scores are a bell curve whose centre the decoder sets. With a row for each, the rewards would have to find out that
+    3.4 lies between 3.3 and 3.5. Subjects are told apart by their codes, as most are too rare to learn a row for.
     """
 
     rows: Tensor
     slopes: Tensor
     bias: Tensor
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, width: int, subjects: Sequence[str]) -> None:
         super().__init__()
         self.out_features = size = len(tokenizer)
-        self.learned = nn.Parameter(torch.zeros(size, WIDTH))
-        rows, slopes, bias = torch.arange(size), torch.zeros(size, WIDTH), torch.zeros(size)
+        self.learned = nn.Parameter(torch.zeros(size, width))
+        rows, slopes, bias = torch.arange(size), torch.zeros(size, width), torch.zeros(size)
         for levels, spread in SCORE_SPREAD.items():
             ids, values = score_tokens(tokenizer, levels)
             # -(value - centre)² / 2 spread², less the term that all values share
@@ -60,6 +69,10 @@ class Head(nn.Module):
                 values * SCORE_GAIN / spread**2,
                 -((values / spread) ** 2) / 2,
             )
+        if subjects:
+            ids = [tokenizer.encode(f" {subject}")[0] for subject in subjects]
+            rows[ids], slopes[ids, CODE] = ids[0], CODE_GAIN * codes(subjects)
+            bias[ids] = -1.5 * CODE_GAIN * HEAD_WIDTH  # the matching subject starts about level with other tokens
         for name, value in {"rows": rows, "slopes": slopes, "bias": bias}.items():
             self.register_buffer(name, value, persistent=False)
 
@@ -74,14 +87,14 @@ def score_tokens(tokenizer: Any, levels: bool) -> tuple[list[int], Tensor]:
     return tokenizer.convert_tokens_to_ids([*options]), torch.tensor([*options.values()]) - 3
 
 
-def random_decoder(tokenizer: Any, layers: int, dtype: torch.dtype) -> Any:
+def random_decoder(tokenizer: Any, layers: int, dtype: torch.dtype, names_subjects: bool) -> Any:
     """Its weights are fixed and random. LoRA and the head do the learning."""
     config = transformers.LlamaConfig(
         vocab_size=len(tokenizer),
-        hidden_size=WIDTH,
+        hidden_size=WIDTH + names_subjects * HEAD_WIDTH,
         intermediate_size=2 * WIDTH,
         num_hidden_layers=layers,
-        num_attention_heads=HEADS,
+        num_attention_heads=HEADS + names_subjects,
         head_dim=HEAD_WIDTH,
         attention_bias=True,
         rope_parameters={"rope_type": "default", "rope_theta": 1e5},
@@ -99,6 +112,8 @@ def random_decoder(tokenizer: Any, layers: int, dtype: torch.dtype) -> Any:
         embeddings[ids] = embeddings[ids[0]].clone()
         embeddings[ids, SCORE], embeddings[ids, IS_SCORE] = (values / SCORE_GAIN).to(dtype), 4
     _aim(decoder.layers[0].self_attn)
+    if names_subjects:
+        _copy_the_code(decoder)
     return decoder
 
 
@@ -113,3 +128,14 @@ def _aim(attention: Any) -> None:
     attention.k_proj.weight.data[others, IS_PHOTO] = 1
     attention.v_proj.weight.data[0] = attention.o_proj.weight.data[SCORE] = 0
     attention.v_proj.weight.data[0, SCORE] = attention.o_proj.weight.data[SCORE, 0] = 1
+
+
+def _copy_the_code(decoder: Any) -> None:
+    """Start the extra head off carrying the subject's code to every token, with nothing else written over it."""
+    attention, extra = decoder.layers[0].self_attn, slice(WIDTH, None)
+    decoder.embed_tokens.weight.data[:, extra] = attention.v_proj.weight.data[extra] = 0
+    for layer in decoder.layers:
+        layer.self_attn.o_proj.weight.data[extra] = layer.mlp.down_proj.weight.data[extra] = 0
+    attention.q_proj.bias.data[-1], attention.k_proj.weight.data[-1, IS_SUBJECT] = PULL, 3
+    for projection in (attention.v_proj, attention.o_proj):
+        projection.weight.data[CODE, CODE] = torch.eye(HEAD_WIDTH - 1)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from PIL import Image
@@ -12,13 +13,24 @@ from torch import Tensor, nn
 from joppo.data.photos import Size
 from joppo.errors import check_range
 from joppo.policy.backbones.base import Backbone, load_weights, pin
-from joppo.policy.backbones.decoder import IS_PHOTO, SCORE, SCORE_GAIN, WIDTH, Head, phrase_tokenizer, random_decoder
-from joppo.policy.backbones.siglip import MEASURED, ROWS, Siglip
+from joppo.policy.backbones.decoder import (
+    HEAD_WIDTH,
+    IS_PHOTO,
+    SCORE,
+    SCORE_GAIN,
+    WIDTH,
+    Head,
+    codes,
+    phrase_tokenizer,
+    random_decoder,
+)
+from joppo.policy.backbones.siglip import EMBEDDING, MEASURED, ROWS, Siglip
 from joppo.policy.grammar import Rule
 from joppo.policy.hardware import Placement
 from joppo.policy.head import rule_logits
 
 MEASURED_GAIN = 6  # a few dozen measurements would be lost among the tower's thousands of features
+SURE_SUBJECT = 0.25  # a subject with less of SigLIP's probability goes by its group's name
 
 
 class Projection(nn.Module):
@@ -29,6 +41,7 @@ class Projection(nn.Module):
 
     mean: Tensor
     spread: Tensor
+    kept: Tensor | None = None  # dropout's mask on the ReLUs' input
 
     def __init__(self, tokens: int, width: int, units: int, hidden: int) -> None:
         super().__init__()
@@ -47,6 +60,7 @@ class Projection(nn.Module):
 
     def tokens(self, seen: Tensor) -> Tensor:
         if self.inner is not None:
+            seen = seen if self.kept is None else seen * self.kept
             seen = (seen.flatten(1) @ self.inner).relu()[:, None].expand(-1, len(self.mean), -1)
         return torch.einsum("bkw,kwh->bkh", seen, self.weight) + self.bias
 
@@ -72,12 +86,33 @@ class GuessingProjection(Projection):
         return torch.cat([super().tokens(seen), guess[:, None]], 1)
 
 
+class NamingProjection(GuessingProjection):
+    """Adds a token that holds the code of the subject whose prompt the photo is most like, by SigLIP."""
+
+    prompts: Tensor
+    codes: Tensor
+
+    def __init__(self, width: int, units: int, blank: Tensor, subjects: Sequence[Sequence[str]]) -> None:
+        super().__init__(width, units, blank[:WIDTH])
+        groups, exact = zip(*((group, one) for group, *own in subjects for one in own), strict=True)
+        self.register_buffer("prompts", torch.zeros(len(exact), width))
+        self.register_buffer("codes", torch.stack([codes(groups), codes(exact)]), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        unit = nn.functional.normalize(features[EMBEDDING::ROWS], dim=-1)
+        chance, likeliest = (100 * unit @ self.prompts.T).softmax(-1).max(-1)
+        marked = nn.functional.pad(self.codes[(chance >= SURE_SUBJECT).long(), likeliest], (1, 0), value=4)
+        others = nn.functional.pad(self.tokens(self.standardised(features)), (0, HEAD_WIDTH))
+        return torch.cat([others, nn.functional.pad(marked, (WIDTH, 0))[:, None]], 1).flatten(0, 1)
+
+
 def _normal(spread: float, *shape: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(shape) * spread)
 
 
 class Small(Backbone):
-    """The decoder is its own, with a token for each phrase of `vocabulary`.
+    """The decoder is its own, with a token for each phrase of `vocabulary`. Among those are the `subjects`,
+    as lists that each start with the name of their group.
 
     With a `name`, it is the first layers of that Llama instead, which are not given the measurements.
     """
@@ -92,9 +127,12 @@ class Small(Backbone):
         revision: str | None = None,
         tower_revision: str | None = None,
         vocabulary: Sequence[str] | None = None,
+        subjects: Sequence[Sequence[str]] | None = None,
+        dropout: float = 0.0,
     ) -> None:
         check_range("model.backbone.layers", layers, 1, 30, whole=True)
         check_range("model.backbone.units", units, 0, 2**14, whole=True)
+        check_range("model.backbone.dropout", dropout, 0, 0.95)
         placement = replace(placement, small_decoder=True)
         self.siglip, self.placement = Siglip(tower, tower_revision, placement), placement
         self.tower, self.side = [self.siglip.vision], self.siglip.side
@@ -113,11 +151,18 @@ class Small(Backbone):
             self.text, self.tokens = language.model, MEASURED
             whole = {"projection": Projection(MEASURED, width, units, self.text.config.hidden_size)}
         else:
-            self.settings["vocabulary"] = list(vocabulary or ())
+            self.settings |= {"vocabulary": list(vocabulary or ()), "dropout": dropout}
             self.tokenizer = phrase_tokenizer(self.settings["vocabulary"])
-            self.text = language = random_decoder(self.tokenizer, layers, placement.dtype)
+            self.text = language = random_decoder(self.tokenizer, layers, placement.dtype, bool(subjects))
             self.tokens, blank = ROWS + 1, self.text.embed_tokens.weight[self.tokenizer.convert_tokens_to_ids("3.0")]
-            whole = {"projection": GuessingProjection(width, units, blank), "words": Head(self.tokenizer)}
+            if subjects:
+                self.settings["subjects"] = [list(group) for group in subjects]
+                self.tokens += 1
+                whole = {"projection": NamingProjection(width, units, blank, subjects)}
+            else:
+                whole = {"projection": GuessingProjection(width, units, blank)}
+            names = [name for group in subjects or () for name in group]
+            whole["words"] = Head(self.tokenizer, len(blank), names)
         self.model = nn.ModuleDict({"vision": self.tower[0], **whole, "language": language}).to(placement.device)
         self.trained_whole = tuple(whole)
         self.end_tokens = [self.tokenizer.eos_token_id]
@@ -144,6 +189,17 @@ class Small(Backbone):
         projection = self.model["projection"]
         projection.mean.copy_(mean[: len(projection.mean)])
         projection.spread.copy_(spread[: len(projection.mean)].clamp(min=1e-3))
+
+    def set_dropout(self, seed: Sequence[int] | None) -> None:
+        share = self.settings.get("dropout")
+        for projection in self.model["projection"].modules():  # PEFT keeps the trained one inside a wrapper
+            if share and isinstance(projection, Projection):
+                kept = np.random.default_rng(seed or 0).random(projection.mean.shape) >= share
+                projection.kept = torch.from_numpy(kept).to(projection.mean) / (1 - share) if seed else None
+
+    def learn_subjects(self, prompts: Tensor) -> None:
+        """Take SigLIP's embedding of each subject's prompt, in their order."""
+        self.model["projection"].prompts.copy_(prompts)
 
     def prompt(self, question: str, *sizes: Size) -> tuple[Tensor, Tensor]:
         words = self.tokenizer.encode(question, add_special_tokens=False, split_special_tokens=True)
