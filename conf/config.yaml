@@ -7,8 +7,7 @@ defaults:
   - trainer: default
   - logger: wandb
   - model: qwen2_5_vl_7b
-  - optional budget: ${model}_${data}
-  - optional tuned: ${model}_${reward}
+  - optional budget: null # chosen by an experiment
   - mix: [] # more tasks, as in mix=[picd,mmperspective]
   - teacher: qwen2_5_vl_7b
   - override hydra/job_logging: none
@@ -43,6 +42,7 @@ sft:
   lr: 1e-4
   whole_lr: 2.5e-5 # for `small`'s projection, which has no LoRA
   guess_lr: 1e-4 # for `small`'s linear guess at the score
+  dropout: 0 # in `small`'s projection
   warmup: 0.03
 
 # Stage 2. The group and the rate are the paper's. The rest is ours; the paper's batch is 512.
@@ -53,6 +53,7 @@ rl:
   lr: 8e-6
   whole_lr: 2.5e-5
   guess_lr: 1e-4
+  dropout: 0
   warmup: 0.03
   temperature: 1.0
   clip: 0.2

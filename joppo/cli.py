@@ -66,7 +66,7 @@ def report(folder: Path) -> None:
     from joppo.files import read_json
 
     run = RunFolder(folder)
-    if run.config.exists():
+    if run.holds_run:
         print(write_run_report(run, read_json(run.metrics) if run.metrics.exists() else None))
     else:
         print(write_sweep_report(folder))

@@ -1,6 +1,7 @@
 """Hydra's side of a run: where the configs are, the resolvers that they use, and its errors in plain words."""
 
 import hashlib
+import math
 import os
 import re
 import sys
@@ -18,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from joppo.building import unknown_setting
 from joppo.errors import InputError
 from joppo.evaluation.folder import flatten, is_incidental
+from joppo.overrides import as_typed
 
 _HERE = Path(__file__).resolve().parent
 CONF = _HERE / "conf" if (_HERE / "conf").is_dir() else _HERE.parent / "conf"  # a wheel, or a checkout
@@ -59,6 +61,15 @@ def _gpus(accelerator: str, devices: int | None) -> int | None:
     return None if accelerator == "cpu" else devices or 1
 
 
+def _cores(accelerator: str, per_gpu: int | None) -> int | None:
+    return None if per_gpu else 2 if accelerator == "cpu" else 4
+
+
+def _memory(tasks: int, billions: float, *other_limits: str | None) -> int | None:
+    """Gigabytes for each task's data, checkpoints and weights as they load. Slurm takes only one kind of limit."""
+    return None if any(other_limits) else math.ceil(tasks * (6 + 5 * billions))
+
+
 def _under(folder: str | None, name: str) -> str | None:
     return None if folder is None else str(Path(str(folder), name))
 
@@ -68,6 +79,8 @@ OmegaConf.register_new_resolver("job_name", job_name, replace=True)
 OmegaConf.register_new_resolver("run_name", _run_name, replace=True)
 OmegaConf.register_new_resolver("first", _first, replace=True)
 OmegaConf.register_new_resolver("gpus", _gpus, replace=True)
+OmegaConf.register_new_resolver("cores", _cores, replace=True)
+OmegaConf.register_new_resolver("memory", _memory, replace=True)
 
 
 def plain(config: DictConfig) -> dict[str, Any]:
@@ -76,6 +89,7 @@ def plain(config: DictConfig) -> dict[str, Any]:
 
 
 def composed(overrides: Sequence[str], **options: Any) -> DictConfig:
+    overrides = as_typed(overrides)
     if GlobalHydra.instance().is_initialized():
         return hydra.compose("config", list(overrides), **options)
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):

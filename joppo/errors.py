@@ -1,10 +1,19 @@
 """Mistakes that the user can put right."""
 
 import math
+import os
+import re
 
 
 class InputError(ValueError):
     """Names a cause and the way out. Entry points print it without a traceback."""
+
+
+def quoted(said: object, key: str) -> str:
+    """A server's message on one line. Some quote the key that the variable `key` holds, or a part of it."""
+    text = str(said).replace(os.environ.get(key) or "\0", "[key]")
+    text = re.sub(r"\bsk-[\w*.-]+|\S*\*{4}\S*|\b[0-9a-f]{40}\b", "[key]", text)
+    return "".join(filter(str.isprintable, " ".join(text.split())))[:300]
 
 
 def check_range(

@@ -38,9 +38,11 @@ def export(source: str, folder: Path, bf16: bool = False) -> None:
         model.generation_config = transformers.GenerationConfig(
             eos_token_id=backbone.end_tokens,
             pad_token_id=backbone.tokenizer.pad_token_id,
-            max_new_tokens=policy.grammar.columns(policy.grammar.constrained) + 1,
+            max_new_tokens=policy.grammar.longest + 1,
         )
         model.save_pretrained(draft)
+        for weights in draft.glob("*.safetensors"):  # which are saved for their owner alone, whatever the umask
+            shutil.copymode(draft / "config.json", weights)
         backbone.processor.save_pretrained(draft)  # type: ignore[attr-defined]
         use = {"prompt": task.ask(Photo("", Path())), "form": task.form.outline, "scale": card.scale}
         write_json(draft / "joppo.json", use | {"attributes": task.attributes})

@@ -38,9 +38,19 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
+def check_writable(path: Path) -> None:
+    """Renaming a draft over a read-only file would succeed, and so would anything that root does."""
+    with writing(path):
+        if path.is_file() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+            raise InputError(f"{path} is read-only. Choose another name, or make it writable.")
+
+
 def write_bytes(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
-    """Replace a file, once its new content is on the disk."""
-    with writing(path), atomically(path) as draft, draft.open("wb") as file:
+    """Replace a file, once its new content is on the disk. It keeps its mode, and a link to it stays a link."""
+    check_writable(path)
+    with writing(path), atomically(path.resolve()) as draft, draft.open("wb") as file:
+        with suppress(OSError):  # it is new, or the file system has no modes
+            shutil.copymode(path, draft)
         file.writelines(pieces)
         file.flush()
         os.fsync(file.fileno())

@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,7 +18,6 @@ from joppo.building import build
 from joppo.card import read_seen
 from joppo.data.batches import chunks
 from joppo.data.edits import with_edits
-from joppo.data.looks import looks
 from joppo.data.photos import Photo
 from joppo.errors import InputError
 from joppo.evaluation.folder import RunFolder, merit
@@ -26,7 +26,7 @@ from joppo.evaluation.report import write_run_report
 from joppo.examiner import Examiner
 from joppo.files import write_bytes, write_json
 from joppo.judge import load_adapter, save_judge
-from joppo.parts import Part, every_file, files_of, vocabulary, without_twins
+from joppo.parts import Part, files_of, looks_of, vocabulary, without_twins
 from joppo.plan import Plan, looks_cache, observer_of
 from joppo.policy.hardware import Placement, keep_freed_memory
 from joppo.policy.policy import Policy
@@ -71,7 +71,7 @@ def work(plan: Plan, folder: RunFolder, shared: Path | None, ranks: Ranks) -> No
     interrupts, tracker = Interrupts(), Tracker()
     with interrupts.watching(ranks.first), ExitStack() as held:
         if ranks.first:
-            held.enter_context(folder.claimed(plan.config))
+            held.enter_context(folder.claimed(plan.config, plan.origin))
         held.enter_context(logging_to(folder.path / "run.log" if ranks.first else None))
         if ranks.first:
             photos = plan.logger.photos or all(part.splits.synthetic for part in plan.parts)
@@ -80,7 +80,8 @@ def work(plan: Plan, folder: RunFolder, shared: Path | None, ranks: Ranks) -> No
         try:
             Job(plan, folder, ranks, tracker, interrupts).run(shared)
         except Stopped:
-            log.info("Stopped. To go on, run the same command with hydra.run.dir=%s", folder.path)
+            key, path = ("sweep", folder.path.parent) if shared else ("run", folder.path)
+            log.info("Stopped. To go on, run the same command with hydra.%s.dir=%s", key, shlex.quote(str(path)))
             raise
 
 
@@ -89,12 +90,17 @@ class Job:
         self.plan, self.folder, self.ranks, self.tracker, self.interrupts = (plan, folder, ranks, tracker, interrupts)
         self.shown = ranks.first and plan.trainer.enable_progress_bar
         self.seen = read_seen(plan.judge) if plan.judge else []
-        self.looks = ranks.from_first(lambda: looks(every_file(plan.parts), looks_cache(plan.config), self.shown))
+        self.looks = ranks.from_first(lambda: looks_of(plan.parts, looks_cache(plan.config), self.shown))
         self.parts = without_twins(plan.parts, self.looks, self.seen)
         self.trained = [part for part in self.parts if part.weight]
         for part in self.parts:
             log.info("%s", part.description)
         self.policy = make_policy(plan.config, ranks.device, self.parts)
+        device = f"{ranks.size} × " * (ranks.size > 1) + str(self.policy.backbone.placement)
+        log.info("Running on %s", device)
+        if ranks.first:
+            write_json(folder.origin, plan.origin | {"device": device})
+        self.policy.vision.expected = self.looks
         self.observer = observer_of(plan.config, ranks.device)
         self.observer.share(self.policy.vision)
         if plan.judge:
@@ -134,7 +140,7 @@ class Job:
         self.best_merit = (self.ranks.first and checkpoints.latest(folder.best) or {}).get("best_merit", -math.inf)
         before = self.before()
         self.fit(self.rl, folder.last, validate=self.validate, validate_every=plan.trainer.val_check_interval)
-        best = self.ranks.from_first(lambda: checkpoints.load(folder.best))
+        best = self.ranks.tensors_from_first(lambda: checkpoints.load(folder.best))
         self.rl.restore(best)
         counts = {f"train/{lesson.prefix}count": len(lesson.photos) for lesson in lessons}
         return {"steps": steps, "best_step": best["global_step"], **counts, **before, **best["metrics"]}

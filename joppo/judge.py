@@ -130,7 +130,7 @@ def save_judge(
 
 
 def load_adapter(adapter: Adapter, folder: Path) -> None:
-    if Card.read(folder).base != adapter.backbone.fingerprint():
+    if not adapter.backbone.fits(Card.read(folder).base):
         name = adapter.backbone.settings.get("name")
         raise InputError(f"{folder} was trained on another base model than the one that is now at {name}.")
     adapter.load(safetensors.torch.load_file(folder / WEIGHTS))

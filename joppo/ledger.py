@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 
 from joppo.errors import InputError
-from joppo.files import Journal, encoded, write_bytes, writing
+from joppo.files import Journal, check_writable, encoded, write_bytes, writing
 
 Record = dict[str, Any]
 
@@ -24,7 +24,8 @@ class Ledger:
 
     def __init__(self, path: Path, identity: Mapping[str, Any], header: str = "") -> None:
         self.path, self.first = path, {"identity": dict(identity), "text": header}
-        self.journal, self.adding = Journal(path.with_name(f".{path.name}.journal")), Lock()
+        real = path.resolve()
+        self.journal, self.adding = Journal(real.with_name(f".{real.name}.journal")), Lock()
 
     def __iter__(self) -> Iterator[Record]:
         return islice(self.journal, 1, None)
@@ -46,6 +47,7 @@ class Ledger:
     @contextmanager
     def opened(self, keep: Callable[[Record], bool] = lambda _: True) -> Iterator["Ledger"]:
         """Hold the file for this process. Records that are not to be kept leave it."""
+        check_writable(self.path)
         self._resumes()  # before anything is made beside it
         with writing(self.path):
             try:

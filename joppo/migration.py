@@ -5,6 +5,7 @@ from typing import Any
 
 Node = dict[str, Any]
 MARK = "migrated"  # a key of such a run's settings from then on
+TABLE = "joppo.data.table.read"
 RENDERED = ("joppo.data.scenes.read", "joppo.data.layouts.read")
 
 
@@ -15,10 +16,16 @@ def migrated(stored: Node) -> Node:
     sizes = dict.fromkeys(("train_size", "val_size", "test_size"), 0)
     found = stored | {
         MARK: True,
-        **{stage: stored[stage] | {"guess_lr": 0} for stage in ("sft", "rl")},
+        **{stage: stored[stage] | {"guess_lr": 0, "dropout": 0} for stage in ("sft", "rl")},
         "reasons": {"_target_": "joppo.training.settings.ReasonsSettings", "weight": 0, **sizes},
         "observer": {"_target_": "joppo.teaching.observer.Observer", "tower": None, "revision": None},
     }
+
+    # Its splits were carved without regard to bursts, and must stay as they are.
+    def ungrouped(node: Node) -> Node:
+        return node | {"data": node["data"] | {"find_groups": False}} if node["data"]["_target_"] == TABLE else node
+
+    found = ungrouped(found) | {"mix": {name: ungrouped(node) for name, node in stored["mix"].items()}}
     # The last bit of a scene's rating depended on Python's version. Rendered data follows from its settings anyway.
     if all(node["data"]["_target_"] in RENDERED for node in (stored, *stored["mix"].values())):
         found["fingerprint of"] = stored["fingerprint of"] | {"data": None}

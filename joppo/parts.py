@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from joppo.data.photos import Photo
-from joppo.data.splits import Splits, check_usable
+from joppo.data.splits import Splits, check_present, check_usable
 from joppo.errors import InputError
+from joppo.files import stamp
 from joppo.reasons.observations import PHRASES
 from joppo.tasks.task import Task
 
@@ -57,7 +58,13 @@ class Part:
     def _examples(self) -> dict[str, list[Photo]]:
         return {split: self.task.examples(photos, split) for split, photos in self.used.items()}
 
-    def check(self) -> None:
+    def check(self, present: Callable[[Path], object] = stamp, verb: str = "found") -> None:
+        for splits in ({"": sum(self.used.values(), [])}, {f"{split} ": own for split, own in self.used.items()}):
+            for split, photos in splits.items():
+                check_present(f"{split}photos of {self.splits.name}", photos, present, verb)
+        self.check_splits()
+
+    def check_splits(self) -> None:
         for split, photos in self.used.items():
             check_usable(self.splits.name, split, photos)
             if not self.examples(split):
@@ -73,7 +80,14 @@ def files_of(photos: Iterable[Photo]) -> list[Path]:
 
 
 def every_file(parts: Sequence[Part]) -> list[Path]:
-    return files_of(photo for part in parts for photos in (*part.used.values(), part.answers) for photo in photos)
+    lists = (photos for part in parts for photos in (*part.used.values(), part.splits.pool, part.answers))
+    return list(dict.fromkeys(files_of(photo for photos in lists for photo in photos)))
+
+
+def looks_of(parts: Sequence[Part], cache: Path | None, shown: bool = True) -> dict[Path, "Look"]:
+    from joppo.data.looks import looks
+
+    return looks(every_file(parts), cache, shown, any(part.splits.pool for part in parts))
 
 
 def vocabulary(parts: Sequence[Part]) -> list[str]:
@@ -89,9 +103,20 @@ def vocabulary(parts: Sequence[Part]) -> list[str]:
 def without_twins(parts: Sequence[Part], looks: Mapping[Path, "Look"], seen: Sequence[int] = ()) -> list[Part]:
     """Leave out of each split the copies, by content, of any part's photos that must be kept from it.
 
-    Tests stay whole, unless the run starts from a judge that has `seen` some of their photos.
+    First, the splits of a user's table are carved again, so that each scene is in one. Tests then stay whole, unless
+    the run starts from a judge that has `seen` some of their photos.
     """
+    from joppo.data.bursts import scenes
     from joppo.data.looks import Copies
+
+    def regrouped(part: Part) -> Part:
+        part.check(looks.get, "read")
+        if not part.splits.pool:
+            return part
+        sketches = {photo.path: looks[photo.path].sketch for photo in part.splits.pool if photo.path in looks}
+        return replace(part, splits=part.splits.regrouped(scenes(sketches)))
+
+    parts = list(map(regrouped, parts))
 
     def described(*splits: str) -> dict[int, str]:
         return {
@@ -125,8 +150,10 @@ def without_twins(parts: Sequence[Part], looks: Mapping[Path, "Look"], seen: Seq
         answers = kept.pop("stage 1")
         found.append(replace(part, splits=replace(part.splits, twins=twins, **kept), answers=answers))  # type: ignore[arg-type]
         try:
-            found[-1].check()
+            found[-1].check_splits()
         except InputError as error:
+            if not twins:
+                raise InputError(f"{error} If they only look alike, set data.find_groups=false.") from None
             raise InputError(f"{len(twins):,} copies were left out, such as {': '.join(twins[0])}. {error}") from None
     if any(part.answers for part in parts) and not any(part.answers for part in found):
         raise InputError("Every photo in sft.file is a validation or test photo. Give stage 1 other photos.")

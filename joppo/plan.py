@@ -17,6 +17,7 @@ from joppo.errors import InputError, check_range
 from joppo.evaluation.folder import decisive
 from joppo.migration import MARK
 from joppo.mix import nodes_of, read_parts, with_answers, with_rewards
+from joppo.origin import origin_of
 from joppo.parts import Part
 from joppo.training import settings as kinds
 
@@ -25,10 +26,13 @@ if TYPE_CHECKING:
 
     from joppo.teaching.observer import Observer
 
+CPU_BILLIONS = 1  # of weights. A larger model runs on a CPU only if that is asked for
+
 
 @dataclass(frozen=True)
 class Plan:
     config: Node  # as resolved, with fingerprints of the labels
+    origin: Node  # the code and the photos
     parts: list[Part]  # the main task first
     judge: Path | None  # to start from
     earlier_data: dict[str, str]  # what that judge was trained on, with the terms
@@ -50,7 +54,7 @@ class Plan:
         judge = find_judge(str(config["judge"])) if config["judge"] else None
         card = Card.read(judge) if judge else None
         sft, rl = settings["sft"], settings["rl"]
-        trains = not card or bool(settings["trainer"].max_steps != 0 or sft.file or sft.labels)
+        trains = bool(settings["trainer"].max_steps != 0 or sft.file or sft.labels or sft.warm_steps and not card)
         if card:
             if trains and config["model"]["backbone"]["_target_"] != FAMILIES + card.family:
                 presets = f"model={card.family.partition('.')[0]}"
@@ -68,7 +72,8 @@ class Plan:
         labels["data"] = fingerprint(*(photos for part in parts for photos in part.used.values()))
         labels["sft.file"] = fingerprint(*(part.answers for part in parts))
         parts = with_rewards(parts, config["reward"])
-        return cls(config | {"fingerprint of": labels}, parts, judge, card.about["data"] if card else {}, **settings)
+        earlier = card.about["data"] if card else {}
+        return cls(config | {"fingerprint of": labels}, origin_of(parts, config), parts, judge, earlier, **settings)
 
     def check_room(self) -> None:
         """Refuse a model that this machine cannot hold."""
@@ -76,7 +81,14 @@ class Plan:
 
         model = self.config["model"]
         check_range("model.billions", model["billions"], 0)
-        Placement(best_device(self.trainer.accelerator), model["precision"]).check_room(model["billions"])
+        placement = Placement(best_device(self.trainer.accelerator), model["precision"])
+        placement.check_room(model["billions"], training=any(part.weight for part in self.parts))
+        if (self.trainer.accelerator, placement.device.type) == ("auto", "cpu") and model["billions"] > CPU_BILLIONS:
+            raise InputError(
+                f"torch finds no GPU that it can use, and a model of {model['billions']:g} billion weights would take "
+                "days on a CPU. If there is a GPU, its driver may be too old for this torch: compare nvidia-smi with "
+                "torch.version.cuda. Or choose model=small, or set trainer.accelerator=cpu."
+            )
 
     def check_model(self) -> None:
         """Last, because naming a backbone imports transformers."""
@@ -102,11 +114,13 @@ class Plan:
             "mix.",
             "sft.",
             "observer.",
+            "data.find_groups",
             "reasons.train_size",
             "fingerprint",
             "trainer.gradient_clip_val",
         )
         chosen = {key: value for key, value in decisive(self.config).items() if key.startswith(matters)}
+        chosen |= {key: self.origin[key] for key in ("photos", "tasks")}
         return hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:16]
 
 

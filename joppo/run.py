@@ -18,21 +18,25 @@ from joppo import compose
 from joppo.errors import InputError
 from joppo.evaluation.folder import FolderInUse, RunFolder
 from joppo.evaluation.summary import summary
-from joppo.files import write_text
+from joppo.files import read_json, write_text
+from joppo.overrides import as_typed
 from joppo.plan import Plan
 
 SECRET = re.compile(r"\b([A-Z_]*(?:API_KEY|_TOKEN))(?:[=:](?!['\"]?\$)|[]},])|://[^/\s]*:[^/\s]*@")
 
 
 def run(config: DictConfig, folder: RunFolder, sweep: Path | None = None, overrides: Sequence[str] = ()) -> None:
+    folder.check_own(bool(sweep))
     settings = compose.plain(config)
     if sweep:
         settings["logger"]["group"] = settings["logger"]["group"] or sweep.name
     typed = compose.keys(overrides)
     plan = Plan.of(folder.resumed(settings, typed), typed)
-    folder.check(plan.config)
+    folder.check(plan.config, plan.origin)
     if folder.metrics.exists():
         print(f"{folder.path} has finished already, so there is nothing to resume.")
+        if not folder.origin.exists() or read_json(folder.origin)["package"] != plan.origin["package"]:
+            print("joppo's code has changed since. For this code's figures, choose a new folder.")
     else:
         plan.check_room()
         plan.check_model()
@@ -76,6 +80,7 @@ def main() -> None:
                 f"The command names {secret[1] or 'a password in a URL'}, which would be stored with the run. "
                 "Keys are read from the environment, which Slurm passes on to its jobs: export it instead."
             )
+        sys.argv[1:] = as_typed(sys.argv[1:])
         with compose.plain_errors():
             job()
     except InputError as error:

@@ -1,6 +1,7 @@
 """`joppo score` and `joppo compare`: a judge's verdicts, in a terminal or in files."""
 
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -40,7 +41,21 @@ def find_photos(places: Sequence[Path]) -> list[str]:
         print(printable(f"Other files are passed over: {len(passed):,} ({kinds})."), file=sys.stderr)
     if not found:
         raise InputError(f"{places[0]} holds no photos. These are read: {' '.join(sorted(SUFFIXES))}.")
-    return list(dict.fromkeys(found))
+    named: dict[Path, str] = {}
+    for name in found:
+        named.setdefault(_place(name), name)
+    return [*named.values()]
+
+
+def _place(name: str | Path) -> Path:
+    """The same for every way to name a file's folder."""
+    return Path(os.path.realpath(Path(name).parent), Path(name).name)
+
+
+def _scored(record: Record, out: Path) -> Path:
+    """Where a row's photo is now. It may have moved together with the score file."""
+    beside = _place(out.parent / record["beside"]) if "beside" in record else None
+    return beside if beside and stamp(beside) else _place(record["path"])
 
 
 def _load(folder: Path, **options: Any) -> "Judge":
@@ -107,23 +122,31 @@ def score(
         if out and html.resolve() == out.resolve():
             raise InputError("--out and --html name the same file.")
         check_free(html)
-    stamps = {name: stamp(Path(name)) for name in photos}
+    names = {_place(name): name for name in photos}
+    stamps, folders = {path: stamp(path) for path in names}, {place.resolve() for place in places}
 
     def still_holds(record: Record) -> bool:
-        return record["image"] not in stamps or (record["stamp"] == stamps[record["image"]] and not record["error"])
+        """A row goes if its photo has changed, or is gone from a folder that is being scored."""
+        if (path := _scored(record, file)) in stamps:
+            return record["stamp"] == stamps[path] and not record["error"]
+        return bool(stamp(path)) or folders.isdisjoint(path.parents)
 
     with ExitStack() as held:
         identity = {"judge": f"{lot(asdict(card)):x}", "precision": options["precision"], "reasons": layout.reasons}
-        file = out or Path(held.enter_context(tempfile.TemporaryDirectory()), "table")
+        file = (out or Path(held.enter_context(tempfile.TemporaryDirectory()), "table")).resolve()
         ledger = held.enter_context(Ledger(file, identity, layout.header).opened(still_holds))
-        earlier = {record["image"] for record in ledger}
-        left, failed = [name for name in photos if name not in earlier], []
+        earlier = {_scored(record, file): record["image"] for record in ledger}
+        if any(_place(name) != path for path, name in earlier.items()):  # they were named from another folder
+            names = {path: str(path) for path in names}
+        left, failed = [name for path, name in names.items() if path not in earlier], []
         verdicts = _load(folder, **options).stream(left) if left else iter(())
         shown = bool(out) or sys.stderr.isatty()  # each row of a table would draw it again
         with progress("Scoring", len(photos), "photo", shown, done=len(photos) - len(left)) as bar:
             for number, verdict in enumerate(verdicts):
                 line, name = layout.line(verdict), verdict.image
-                ledger.add(vars(verdict) | {"stamp": stamps[name], "path": str(Path(name).absolute())}, line)
+                path = _place(name)
+                where = {"stamp": stamps[path], "path": str(path), "beside": os.path.relpath(path, file.parent)}
+                ledger.add(vars(verdict) | where, line)
                 if not out:
                     tqdm.write(layout.header * (number == 0) + line, end="")
                 if verdict.error:
@@ -132,7 +155,8 @@ def score(
         if html:
             from joppo.evaluation.gallery import write_gallery
 
-            write_gallery(html, ledger, len(earlier) + len(left), task.names, scale)
+            records = (record | {"path": _scored(record, file)} for record in ledger)
+            write_gallery(html, records, len(earlier) + len(left), task.names, scale)
     before = f", {len(photos) - len(left):,} of them earlier" if len(left) < len(photos) else ""
     lines = [
         f"Scored {len(photos) - len(failed):,} of {len(photos):,} photos from {scale.low:g} to {scale.high:g}{before}."

@@ -10,11 +10,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from joppo import compose
 from joppo.building import PARTS, STAGE1_DATA, Node, build, check_keys, checked
-from joppo.data.looks import looks
 from joppo.data.photos import Photo
+from joppo.data.splits import lot
 from joppo.errors import InputError
 from joppo.mix import read_parts
-from joppo.parts import Part, every_file, without_twins
+from joppo.parts import Part, looks_of, without_twins
 from joppo.plan import looks_cache, observer_of
 from joppo.tasks.task import Task
 from joppo.teaching.teacher import teach as write_answers
@@ -33,7 +33,7 @@ def _settings(overrides: Sequence[str]) -> Node:
 def _trained(config: Node) -> list[Part]:
     """The parts as the run will have them, so that nothing is made from a held-out photo or a copy of one."""
     parts = read_parts(config)
-    return [part for part in without_twins(parts, looks(every_file(parts), looks_cache(config))) if part.weight]
+    return [part for part in without_twins(parts, looks_of(parts, looks_cache(config))) if part.weight]
 
 
 def synthesize(overrides: Sequence[str]) -> tuple[Path, Counter[str]]:
@@ -52,6 +52,7 @@ def teach(overrides: Sequence[str]) -> tuple[Path, Counter[str]]:
     if config["task"]["style"] != "reasoned":
         raise InputError("A teacher writes reasons: set task.style=reasoned. Its file serves the other styles too.")
     node = config["teacher"]
+    manner = {key: value for key, value in node.items() if key not in ("workers", "retries", "timeout", "batch_size")}
     if "backbone" in node:
         check_keys("teacher.backbone.", node["backbone"])
         node["backbone"] = partial(build, node["backbone"])
@@ -75,4 +76,4 @@ def teach(overrides: Sequence[str]) -> tuple[Path, Counter[str]]:
                 bar.update()
         return found
 
-    return file, write_answers(teacher, lessons, file, observe)
+    return file, write_answers(teacher, f"{lot(manner):x}", lessons, file, observe)

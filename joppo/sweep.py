@@ -1,5 +1,6 @@
 """Before a sweep, check each of its jobs. After it, write its report and name the jobs that failed."""
 
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from joppo import compose
 from joppo.data.splits import Splits
 from joppo.errors import InputError
-from joppo.evaluation.folder import RunFolder
+from joppo.evaluation.folder import RunFolder, check_report_free
 from joppo.plan import Plan
 from joppo.training.settings import started_by
 
@@ -30,6 +31,10 @@ class Sweep(Callback):
         self.path = Path(config.hydra.sweep.dir).resolve()
         self.folders: list[RunFolder] = []
         self.read: dict[str, Splits] = {}
+        try:
+            check_report_free(self.path)
+        except InputError as error:
+            sys.exit(f"joppo: {error}")
         grid = [f"{key}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]
         parsed = OverridesParser.create().parse_overrides([*grid, *config.hydra.overrides.task])
         for overrides in BasicSweeper.split_arguments(parsed, None)[0]:
@@ -46,10 +51,11 @@ class Sweep(Callback):
         HydraConfig.instance().set_config(config)
         settings = compose.plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
         folder, typed = RunFolder(self.path / str(config.hydra.sweep.subdir)), compose.keys(overrides)
+        folder.check_own(in_sweep=True)
         plan = Plan.of(folder.resumed(settings, typed), typed, self.read)
         if any(folder.path == other.path for other in self.folders):
             raise InputError("Another job has the same folder: they differ in nothing that changes a result.")
-        folder.check(plan.config)
+        folder.check(plan.config, plan.origin)
         if "submitit" in sweep.hydra.launcher._target_:
             _check_slurm(sweep.hydra.launcher, plan)
         else:
@@ -62,11 +68,18 @@ class Sweep(Callback):
 
         failed = [folder for folder in self.folders if not folder.metrics.exists()]
         print(f"{len(self.folders) - len(failed)} of {len(self.folders)} jobs have finished.")
-        if any(folder.config.exists() for folder in self.folders):
+        if any(folder.holds_run for folder in self.folders):
             print(f"Report: {write_sweep_report(self.path)}")
         if failed:
             lines = [f"  {folder.path}: {folder.status}" for folder in failed]
-            sys.exit("\n".join([f"joppo: These jobs failed. To retry them, add hydra.sweep.dir={self.path}", *lines]))
+            sys.exit(
+                "\n".join(
+                    [
+                        f"joppo: These jobs failed. To retry them, add hydra.sweep.dir={shlex.quote(str(self.path))}",
+                        *lines,
+                    ]
+                )
+            )
 
 
 def _check_slurm(launcher: DictConfig, plan: Plan) -> None:

@@ -59,8 +59,9 @@ def show():
             page, asked, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
             page.on("request", lambda request: asked.append(request.url))
             page.on("pageerror", lambda error: errors.append(error))
+            beside = path.with_name("thumbnails").as_uri()
             page.goto(path.as_uri())
-            assert [url for url in asked if not url.startswith("data:")] == [path.as_uri()] and not errors
+            assert [url for url in asked if not url.startswith(("data:", beside))] == [path.as_uri()] and not errors
             assert page.evaluate("Promise.all([...document.images].map(image => image.decode())).then(() => true)")
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
             assert page.locator("#injected").count() == 0

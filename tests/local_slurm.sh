@@ -28,7 +28,8 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 ReturnToService=2
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2
+JobRequeue=0
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000
 PartitionName=local Nodes=localhost Default=YES State=UP
 CONF
 

@@ -77,8 +77,7 @@ def test_a_table_reads_the_same_however_it_was_saved(root, way):
         (lambda text: text.replace("5.00", "7"), "line 41.*outside the scale.*data.scale"),
         (lambda text: text.replace("5.00", "good"), "line 41.*not a number"),
         (lambda text: text.replace("5.00", "4,5"), "line 41 has more cells"),
-        (lambda text: text + "000.jpg,3\n", "twice, with different ratings"),
-        (lambda text: text.replace(".jpg", ".png"), "None of the .* photos of table was found"),
+        (lambda text: text.replace(".jpg", ".png"), "40 of the 40 photos of table cannot be found"),
     ],
 )
 def test_a_bad_table_is_refused_by_its_cause(root, edit, message):

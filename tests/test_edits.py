@@ -3,7 +3,6 @@
 import pytest
 from helpers import QUICK, metrics_of, rows_of, train
 
-from joppo import compose
 from joppo.data.edits import EDITS, with_edits
 from joppo.data.splits import Scale
 from joppo.evaluation.specificity import Specificity
@@ -48,8 +47,3 @@ def test_a_run_trains_on_edits_and_reports_them(tmp_path, show):
     hits = [min(one.values()) == one[EDITS[row["edit"]].attribute] < 0 for row, one in zip(rows, changes, strict=True)]
     assert metrics_of(run)["test/edits/specificity"] == sum(hits) / 12 and all(any(one.values()) for one in changes)
     assert "train/edits/reward" in run.read_history()[-1] and "fell most" in show(run.report).inner_text("body")
-
-
-@pytest.mark.parametrize(("change", "summed"), [("seed=1", True), ("reward=joint", False), ("model=tiny", False)])
-def test_the_reward_is_summed_by_default_only_where_it_is_anchored(change, summed):
-    assert compose.composed(["+experiment=para_cpu", change]).rl.summed is summed

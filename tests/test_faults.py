@@ -25,6 +25,7 @@ from helpers import (
     wait_until,
 )
 
+from joppo import compose
 from joppo.data.looks import looks
 from joppo.errors import InputError
 from joppo.evaluation.folder import RunFolder
@@ -135,7 +136,10 @@ def test_a_loss_that_is_not_a_number_costs_its_own_step(tmp_path, capsys):
 
 def test_two_runs_cannot_share_a_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("joppo.evaluation.folder.LOCK_SECONDS", 0)
-    with RunFolder(tmp_path).claimed({}), pytest.raises(InputError, match="Another run is using"):
+    with (
+        RunFolder(tmp_path).claimed(compose.plain(compose.composed([])), {}),
+        pytest.raises(InputError, match="Another run is using"),
+    ):
         train(tmp_path, *QUICK)
 
 

@@ -44,9 +44,10 @@ def test_untrained_it_prefers_the_subject_whose_prompt_fits_or_in_doubt_its_grou
 
 def test_dropout_changes_training_but_neither_the_ratio_of_a_rollout_nor_a_later_score(tower, splits):
     def step(dropout):
-        policy = small(tower, dropout=dropout)
+        policy = small(tower)
         before = policy.score_views(views_of(policy))
-        logs, gradients = fit(RL(lessons(policy, splits.train), rl_settings(clip=1e-4, lr=1e-12), 1, 0, Ranks(), 1e9))
+        settings = rl_settings(clip=1e-4, lr=1e-12, dropout=dropout)
+        logs, gradients = fit(RL(lessons(policy, splits.train), settings, 1, 0, Ranks(), 1e9))
         for first, second in zip(before, policy.score_views(views_of(policy)), strict=True):
             assert first.scores == pytest.approx(second.scores, abs=0.02)
         assert policy.score_views(views_of(policy)) == policy.score_views(views_of(policy))

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import json
 import re
 import threading
@@ -12,6 +13,10 @@ import pytest
 from helpers import cli, picture, rated_table, train
 from PIL import Image
 
+from joppo.tasks.classify import Classify
+from joppo.tasks.scoring import Scoring
+from joppo.teaching.replies import read_reply
+
 KEY = "sk-for-this-test-only"
 
 
@@ -20,7 +25,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server = self.server
-        image, text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        request = server.request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        image, text = request["messages"][0]["content"]
         assert Image.open(io.BytesIO(base64.b64decode(image["image_url"]["url"].partition(",")[2]))).size == (64, 48)
         rating = float(re.search(r"rated the photo (\d\.\d)", text["text"])[1])
         with server.lock:
@@ -35,9 +41,11 @@ class Handler(BaseHTTPRequestHandler):
         choice = {
             "index": 0,
             "message": message,
-            "finish_reason": "length" if fate in ("length", "thinking") else "stop",
+            "finish_reason": {"length": "length", "thinking": "length", "filtered": "content_filter"}.get(fate, "stop"),
         }
-        body = json.dumps({"error": KEY} if isinstance(fate, int) else {"choices": [choice]}).encode()
+        body = json.dumps(
+            {"error": {"message": f"No: {KEY}"}} if isinstance(fate, int) else {"choices": [choice]}
+        ).encode()
         body = body[:30] if fate == "half a body" else body
         self.send_response(fate if isinstance(fate, int) else 200)
         self.send_header("Content-Type", "application/json")
@@ -100,16 +108,18 @@ def test_bad_answers_are_counted_failures_are_retried_and_nothing_is_paid_for_tw
         "half a body",
     ]
     assert teach(server, data, "teacher.workers=1") == 3
-    dropped = {"dropped (cut off)": 1, "dropped (does not parse)": 2, "dropped (contradicts the label)": 1}
-    failed = {"failed (InternalServerError)": 1, "failed (not a chat completion)": 1}
+    dropped = {"dropped (cut off)": 1, "dropped (does not parse)": 1, "dropped (contradicts the label)": 1}
+    failed = {
+        f"failed ({why})": 1 for why in ("InternalServerError: No: [key]", "not a chat completion", "an empty reply")
+    }
     assert counts(capsys) == {"kept": 22, **dropped, **failed}
 
     before = len(server.asked)
     assert teach(server, data) == teach(server, data) == 0
-    assert len(server.asked) == before + 2 and counts(capsys) == {"kept": 24, **dropped}
+    assert len(server.asked) == before + 3 and counts(capsys) == {"kept": 25, **dropped}
     lines = [json.loads(line) for line in (tmp_path / "answers.jsonl").read_text().splitlines()]
     assert {(one["origin"], one["teacher"]) for one in lines} == {("model-labelled", "big")}
-    assert len({one["image"] for one in lines}) == len(lines) == 24
+    assert len({one["image"] for one in lines}) == len(lines) == 25
     assert len(Counter(one["wording"] for one in lines)) == 4 and not any("rated" in one["wording"] for one in lines)
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
@@ -118,12 +128,54 @@ def test_bad_answers_are_counted_failures_are_retried_and_nothing_is_paid_for_tw
     assert history[5]["sft/loss"] < history[0]["sft/loss"] and not json.loads(run.samples.read_text())["twins"]
 
 
-@pytest.mark.parametrize(("fate", "message", "most"), [(401, "answered 401", 3), (500, "20 requests in a row", 66)])
+@pytest.mark.parametrize(
+    ("fate", "message", "most"),
+    [(401, "answered 401: No:", 3), (500, "20 requests in a row", 66), ("chatty", "does not parse", 22)],
+)
 def test_a_server_that_cannot_help_stops_the_job_and_keeps_what_was_done(server, data, tmp_path, fate, message, most):
     server.fates = ["good", "good", *[fate] * 200]
     said = teach(server, data, "teacher.workers=1")
     assert message in said and KEY not in said and len(server.asked) <= 2 + most
     assert len((tmp_path / "answers.jsonl").read_text().splitlines()) == 2
+
+
+PLAIN = "Reason:\nColor: Warm, at 3/5 of the frame.\nOverall: Fine.\nScores:\nColor: 3.2; Overall: 4.0"
+DRESSINGS = [
+    lambda text: re.sub(r"(\w+:)", r"**\1**", text),
+    lambda text: re.sub(r"(\w+):", r"**\1**:", text),
+    lambda text: re.sub(r"(?m)^(Reason|Scores)", r"### \1", text),
+    lambda text: re.sub(r"(?m)^(Color|Overall)", r"- \1", text.replace("; ", "\n")),
+    lambda text: re.sub(r"(\d\.\d)", r"\1/5", text),
+    lambda text: text.replace("; ", ", "),
+    lambda text: f"{text}.",
+    lambda text: f"{text}\n\nI hope that this helps!",
+    lambda text: f"```text\n{text}\n```",
+    lambda text: f"Here is my critique.\n\n{text}",
+    lambda text: f"<think>A draft.\n{PLAIN.replace('4.0', '1.0')}\n</think>\n{text}",
+]
+
+
+def test_a_reply_in_any_one_or_two_dressings_is_read_as_the_plain_one():
+    form = Scoring(["color"]).form
+    for first, second in itertools.combinations([str, *DRESSINGS], 2):
+        assert read_reply(form, second(first(PLAIN))) == form.parse(PLAIN), second(first(PLAIN))
+    assert not any(read_reply(form, text) for text in (PLAIN[:-14], PLAIN.replace("4.0", "7"), f"{PLAIN}/10"))
+    form = Classify(["Line", "Spiral"]).form
+    answer = form.render(dict.fromkeys(form.texts, "It winds.") | {"choice": "Spiral"})
+    assert read_reply(form, f"<think>Hm.</think>\n```\n{answer}.\n```") == form.parse(answer)
+
+
+def test_another_teacher_is_asked_for_what_was_dropped_and_only_settings_with_values_are_sent(server, data, capsys):
+    server.fates = ["contrary", "chatty", "length"]
+    assert teach(server, data) == teach(server, data) == 0 and len(server.asked) == 28
+    assert set(server.request) == {"model", "messages", "max_tokens"}
+    capsys.readouterr()
+    assert teach(server, data, "teacher.model=better", "teacher.temperature=0", "teacher.max_tokens=null") == 0
+    assert len(server.asked) == 31 and set(server.request) == {"model", "messages", "temperature"}
+    assert {end.partition(" (")[0]: n for end, n in counts(capsys).items()} == {
+        "kept": 3,
+        "kept from another teacher": 25,
+    }
 
 
 def test_a_file_of_the_users_own_is_left_alone(server, data, tmp_path):
@@ -140,10 +192,10 @@ def test_smolvlm_teaches(data, tmp_path, capsys):
     assert len((tmp_path / "answers.jsonl").read_text().splitlines()) == found.get("kept", 0)
 
 
-@pytest.mark.parametrize("fate", [400, "thinking"])
+@pytest.mark.parametrize("fate", [400, "thinking", "empty", "filtered"])
 def test_photos_that_always_fail_do_not_block_the_rest_and_are_tried_again(server, data, capsys, fate):
     server.fates = [fate] * 20
-    assert "20 requests in a row failed" in teach(server, data, "teacher.workers=1")
+    assert "20 requests in a row" in teach(server, data, "teacher.workers=1")
     server.fates = [fate] * 20
     assert teach(server, data, "teacher.workers=1") == 3 and counts(capsys)["kept"] == 8
     assert teach(server, data) == 0 and counts(capsys) == {"kept": 28}

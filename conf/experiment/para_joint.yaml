@@ -4,4 +4,5 @@ defaults:
   - override /data: para
   - override /reward: joint
   - override /model: qwen2_5_vl_7b
+  - override /budget: ${model} # sizes that fit the model's hardware
   - override /mix: [edits_test]

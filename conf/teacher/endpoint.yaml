@@ -6,5 +6,5 @@ workers: 8 # requests at once
 retries: 6 # of one request, with growing pauses
 timeout: 300 # seconds
 max_tokens: 1024
-temperature: 0.7
+temperature: null # by default the server's own, as reasoning models refuse any other
 side: 768 # a photo's longer side, as sent

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.fft import dctn
 
 from joppo.data.batches import ahead, chunks
+from joppo.data.bursts import sketch
 from joppo.data.photos import Unreadable, open_photo
 from joppo.data.splits import lot
 from joppo.errors import InputError
@@ -28,9 +29,10 @@ NEAR = (
 class Look(NamedTuple):
     digest: int  # a perceptual hash: the signs of the lowest frequencies
     sharpness: float  # the standard deviation of the Laplacian
+    sketch: str = ""  # see `bursts.py`
 
 
-def look(path: Path) -> Look | None:
+def look(path: Path, sketched: bool = False) -> Look | None:
     try:
         image = open_photo(path, lambda _: (SIDE, SIDE))
     except Unreadable:
@@ -41,17 +43,17 @@ def look(path: Path) -> Look | None:
     # A picture of plain stripes or of one colour has no signs to speak of, and is only a copy of itself.
     plain = np.abs(waves[1:, 1:]).mean() < 30
     digest = lot(image.tobytes().hex()) if plain else int.from_bytes(np.packbits(waves > 0).tobytes())
-    return Look(digest, round(float(edges.std()), 3))
+    return Look(digest, round(float(edges.std()), 3), sketch(image) if sketched else "")
 
 
-def looks(paths: Iterable[Path], cache: Path | None, shown: bool = True) -> dict[Path, Look]:
+def looks(paths: Iterable[Path], cache: Path | None, shown: bool = True, sketched: bool = False) -> dict[Path, Look]:
     """The looks of those photos that can be read. `cache` is a folder that keeps them until a file changes."""
     by_folder = defaultdict(list)
     for path in dict.fromkeys(paths):
         by_folder[path.parent].append(path)
     found, new = {}, []
     for folder, inside in by_folder.items():
-        journal = cache and Journal(cache / f"{lot(EDITION, folder.absolute()):064x}.jsonl")
+        journal = cache and Journal(cache / f"{lot(EDITION, folder.absolute(), *['sketched'] * sketched):064x}.jsonl")
         known = {}
         with suppress(OSError, KeyError, TypeError):
             known = {(one["name"], *one["stamp"]): Look(*one["look"]) for one in journal or []}
@@ -66,7 +68,7 @@ def looks(paths: Iterable[Path], cache: Path | None, shown: bool = True) -> dict
     with progress("Looking for copies", len(new), "photo", shown) as bar:
         groups = list(chunks(new, 64))
         for group, seen in zip(
-            groups, ahead(lambda one: look(one[0]), groups, min(16, os.cpu_count() or 1)), strict=True
+            groups, ahead(lambda one: look(one[0], sketched), groups, min(16, os.cpu_count() or 1)), strict=True
         ):
             for (path, stamped, journal), one in zip(group, seen, strict=True):
                 if one:

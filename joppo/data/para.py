@@ -1,11 +1,13 @@
 """PARA (Yang et al., OPPO): 31,220 rated photos, for non-commercial research only."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from joppo.data.photos import locate
 from joppo.data.sheets import read_sheet
-from joppo.data.splits import Scale, Splits, data_folder, make_splits, rated_photo
+from joppo.data.splits import FEWEST, Scale, Splits, data_folder, lot, make_splits, rated_photo
+from joppo.errors import check_range
 
 TERMS = "PARA (Yang et al., OPPO): research and study only. No commercial use, even of results."
 OVERALL = "aestheticScore_mean"
@@ -18,7 +20,15 @@ COLUMNS = {
 }
 
 
-def read(root: str | None, attributes: Sequence[str], val_size: int = 1000, train_size: int | None = None) -> Splits:
+def read(
+    root: str | None,
+    attributes: Sequence[str],
+    val_size: int = 1000,
+    train_size: int | None = None,
+    test_size: int | None = None,
+) -> Splits:
+    if test_size is not None:
+        check_range("data.test_size", test_size, FEWEST, whole=True)
     folder = data_folder(root, "PARA's imgs/ and annotation/")
     columns = {name: COLUMNS[name] for name in attributes if name in COLUMNS}
     labelled, find = [], partial(locate, folder)
@@ -26,4 +36,6 @@ def read(root: str | None, attributes: Sequence[str], val_size: int = 1000, trai
         for row in read_sheet(folder / "annotation" / file, ["imageName", "sessionId", OVERALL], [*columns.values()]):
             name = f"imgs/{row.text('sessionId')}/{row.text('imageName')}"
             labelled.append((split, rated_photo(row, find, name, OVERALL, columns, Scale()), row.where))
-    return make_splits("para", TERMS, Scale(), labelled, val_size, train_size)
+    splits = make_splits("para", TERMS, Scale(), labelled, val_size, train_size)
+    sample = sorted(splits.test, key=lambda photo: lot("test", photo.name))[:test_size]
+    return replace(splits, test=sample) if test_size else splits

@@ -1,7 +1,6 @@
-"""A rated photo, and the one function that turns a file into pixels."""
+"""A rated photo, where its file is, and the one function that opens it."""
 
 import hashlib
-import io
 import os
 import posixpath
 import re
@@ -13,20 +12,22 @@ from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import numpy as np
-import pillow_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+import rawpy
+from PIL import Image, UnidentifiedImageError
 
+from joppo.data import pixels
+from joppo.data.pixels import Fit, Size
 from joppo.files import stamp
 
-pillow_heif.register_heif_opener()
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "GIF")
-SUFFIXES = set(".jpg .jpeg .jfif .png .webp .tif .tiff .avif .heic .heif .hif .bmp .gif".split())  # noqa: SIM905
-MAX_FILE_BYTES = 2**30
-MAX_PIXELS = 250_000_000
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would refuse a 200-megapixel phone photo
+RAW_SUFFIXES = set(".3fr .arw .cr2 .cr3 .crw .dng .iiq .nef .nrw .orf .pef .raf .rw2 .rwl .sr2 .srw".split())  # noqa: SIM905
+SUFFIXES = RAW_SUFFIXES | set(".jpg .jpeg .jfif .png .webp .tif .tiff .avif .heic .heif .hif .bmp .gif".split())  # noqa: SIM905
+# Folders of thumbnails, deleted files and snapshots, as a NAS, Windows, a Mac's archives and Lightroom make them
+LITTER = re.compile(
+    r"(?i)@eaDir|[#@]recycle|\$recycle\.bin|#snapshot|@Recently-Snapshot|@Transcode|System Volume Information"
+    r"|Network Trash Folder|lost\+found|__MACOSX|.*\.lrdata|\..*"
+)
 
-Size = tuple[int, int]  # width, height
+MAX_FILE_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Photo:
     right: tuple[str, ...] = ()  # its classes, or the right answer to its question
     question: str = ""  # a question of its own, with lettered options
     options: int = 0  # how many
+    group: str = ""  # photos of one group stay in one split
     topic: str = ""  # accuracy is also given for each
     wording: str = ""  # replaces the task's own question, where it has reasons written
     other: "Photo | None" = None  # is shown second, in the same prompt
@@ -52,10 +54,6 @@ class Photo:
     @property
     def shown(self) -> list["Photo"]:
         return [self, self.other] if self.other else [self]
-
-
-class Unreadable(Exception):
-    pass
 
 
 def locate(root: Path, name: str) -> Path:
@@ -104,14 +102,14 @@ def _listing(folder: Path, changed: int) -> dict[str, list[Path]]:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Every file under a folder, in order, but for hidden ones. Links are followed once."""
+    """Every file under a folder, in order, but for hidden ones and LITTER. Links are followed once."""
     seen = set()
     for place, folders, files in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(place)) in seen:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not LITTER.fullmatch(name))
         yield from (Path(place, name) for name in sorted(files) if not name.startswith("."))
 
 
@@ -124,13 +122,21 @@ def finder(root: Path) -> Callable[[str], Path]:
     return lambda name: found.get(spelling(name)) or root / name
 
 
+class Unreadable(Exception):
+    pass
+
+
+class RawFile(bytes):
+    """The content of a file that has a raw format's suffix. Many of those formats would also pass for a TIFF."""
+
+
 def read_photo(path: Path) -> bytes:
     try:
         if not path.is_file():
             raise Unreadable("unreadable: no such file")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise Unreadable(f"unreadable: the file is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
-        return path.read_bytes()
+        return RawFile(path.read_bytes()) if path.suffix.lower() in RAW_SUFFIXES else path.read_bytes()
     except OSError as error:
         raise Unreadable(f"unreadable: {error.strerror}") from error
 
@@ -143,28 +149,7 @@ def content(*paths: Path) -> str | None:
         return None
 
 
-def open_photo(source: Path | bytes | Image.Image, fit: Callable[[Size], Size]) -> Image.Image:
-    """A photo upright, in sRGB, and at the size that `fit` gives for its own."""
-    source = read_photo(source) if isinstance(source, Path) else source
-    try:
-        image = Image.open(io.BytesIO(source), formats=FORMATS) if isinstance(source, bytes) else source
-        whole = image.size
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"{image.width}x{image.height} is over the limit of {MAX_PIXELS:,} pixels")
-        if image is not source:
-            # A large JPEG is decoded smaller. At twice the size needed, it ends as any other format would.
-            width, height = fit(whole)
-            image.draft(None, (2 * width, 2 * height))
-        stored, image = image.size, to_srgb(image)
-        return image.resize(fit(whole if image.size == stored else whole[::-1]), Image.Resampling.BICUBIC)
-    except MemoryError:
-        raise
-    except Exception as error:  # on a damaged file, decoders raise nearly every kind there is
-        reason = "not a photo in a known format" if isinstance(error, UnidentifiedImageError) else error
-        raise Unreadable(f"unreadable: {reason}") from error
-
-
-def within(side: int) -> Callable[[Size], Size]:
+def within(side: int) -> Fit:
     """A `fit` that keeps a photo's shape, and shrinks it until no side is longer than `side`."""
 
     def fit(size: Size) -> Size:
@@ -174,22 +159,19 @@ def within(side: int) -> Callable[[Size], Size]:
     return fit
 
 
-def to_srgb(image: Image.Image) -> Image.Image:
-    """The picture as a viewer shows it: turned upright, its colour profile applied, on white if transparent."""
-    profile = image.info.get("icc_profile")
-    image = ImageOps.exif_transpose(image)
-    if image.mode == "F":  # from 0 to 1
-        image = Image.fromarray((np.asarray(image).clip(0, 1) * 255).round().astype(np.uint8))
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
-    if image.mode not in ("RGB", "L", "CMYK"):
-        image = image.convert("L" if image.mode == "LA" else "RGB")
-    if profile:
-        try:
-            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            image = ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
-        except (OSError, ImageCms.PyCMSError):
-            pass  # viewers, too, ignore a profile that is broken or made for another colour space
-    image = image.convert("RGB")
-    return image if alpha is None else Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+def open_photo(source: Path | bytes | Image.Image, fit: Fit) -> Image.Image:
+    """A photo upright, in sRGB, and at the size that `fit` gives for its own."""
+    source = read_photo(source) if isinstance(source, Path) else source
+    try:
+        if isinstance(source, Image.Image):
+            pixels.check_size(*source.size)
+            return pixels.shown(source, b"", source.size, fit)
+        # Phones also export JPEGs under the names of raw files.
+        if isinstance(source, RawFile) and not source.startswith(pixels.JPEG_START):
+            return pixels.developed(source, fit)
+        return pixels.decoded(source, fit)
+    except MemoryError:
+        raise
+    except Exception as error:  # on a damaged file, decoders raise nearly every kind there is
+        unknown = isinstance(error, UnidentifiedImageError | rawpy.LibRawError)
+        raise Unreadable(f"unreadable: {'not a photo in a known format' if unknown else error}") from error

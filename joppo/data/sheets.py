@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ MAX_KEYS = 1000
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # lines
 NUMBER = re.compile(r"[+\-−]?(\d{1,20}([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # or else a number with three decimals
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 Record = tuple[str, list[Any]]  # where it stands, and its cells
@@ -26,6 +27,7 @@ Record = tuple[str, list[Any]]  # where it stands, and its cells
 class Row:
     where: str  # file and line, for messages
     cells: Mapping[str, str]
+    headings: Mapping[str, str] = field(default_factory=dict)  # each column's, as the file has it
 
     def text(self, column: str) -> str:
         if not self.cells[column]:
@@ -38,7 +40,7 @@ class Row:
     def number(self, column: str, largest: float = math.inf) -> float:
         """The cell as a number, with a decimal point or comma. Nothing above `largest` can be meant."""
         cell = self.text(column).replace("−", "-")
-        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell) and abs(float(cell.replace(",", ""))) <= largest:
+        if THOUSANDS.fullmatch(cell) and abs(float(cell.replace(",", ""))) <= largest:
             raise InputError(
                 f"{self.where}: the comma in `{column}` = {cell} may mark decimals or thousands. "
                 "Write a decimal point, or no separator."
@@ -129,6 +131,7 @@ def read_sheet(
     if twice := twice + [name for name, at in rest if columns[name] != at]:
         raise InputError(f"{path} has two columns named `{twice[0]}`. Delete or rename one.")
     width, rows = max(at for at, key in enumerate(header) if key or keyed) + 1, []
+    spelled = {name: headings[at] for name, at in columns.items()}
     for where, record in records:
         cells = [str(cell).strip() for cell in record] + [""] * (len(header) - len(record))
         if not any(cells) or all(key_of(cells[at][:99]) == key_of(headings[at]) for at in named.values()):
@@ -140,7 +143,7 @@ def read_sheet(
                 raise InputError(f"{where}: `{name}` is neither text nor a number.")
             if "\n" in cells[at] and name not in prose:
                 raise InputError(f"{where}: `{name}` runs over several lines. Look for an unclosed quote above it.")
-        rows.append(Row(where, {name: cells[at] for name, at in columns.items()}))
+        rows.append(Row(where, {name: cells[at] for name, at in columns.items()}, spelled))
     if not rows:
         raise InputError(f"{path} has a header but no rows.")
     return rows

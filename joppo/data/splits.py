@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
@@ -10,10 +11,11 @@ from pathlib import Path
 from joppo.data.photos import Photo, locate, spelling
 from joppo.data.sheets import Row
 from joppo.errors import InputError, check_range
-from joppo.files import encoded, stamp
+from joppo.files import encoded
 
 HELD_OUT = 0.15  # the share of photos carved out for a split that the labels do not name
 FEWEST = 4  # photos in any split
+MOST_LOST = 0.05  # the share of photos that may be missing or unreadable, though two always may
 
 Listed = tuple[str, Photo, str]  # a split, a photo, and where it was listed
 
@@ -49,6 +51,14 @@ class Splits:
     test: list[Photo]
     twins: Sequence[tuple[str, str]] = ()  # photos left out as copies, and why
     synthetic: bool = False
+    carved: Sequence[str] = ()  # the splits that the labels do not name
+    pool: Sequence[Photo] = ()  # the photos of those and of train, if they are to be carved again by their looks
+
+    def regrouped(self, scenes: Mapping[Path, int]) -> "Splits":
+        """With the photos of each scene, and of each group, in one split."""
+        sizes = {split: len(getattr(self, split)) for split in self.carved}
+        parts = _carve(self.pool, sizes, lambda photo: (photo.group, scenes.get(photo.path, photo.path)))
+        return replace(self, **parts | {"train": _unrated(parts["train"])}, pool=())  # type: ignore[arg-type]
 
 
 def fingerprint(*splits: Sequence[Photo]) -> str:
@@ -91,7 +101,13 @@ def rated_photo(
 
 
 def make_splits(
-    name: str, terms: str, scale: Scale, labelled: Iterable[Listed], val_size: int, train_size: int | None = None
+    name: str,
+    terms: str,
+    scale: Scale,
+    labelled: Iterable[Listed],
+    val_size: int,
+    train_size: int | None = None,
+    find_groups: bool = False,
 ) -> Splits:
     """Sort listed photos into splits, carving from train those that are empty."""
     check_range("data.val_size", val_size, FEWEST, whole=True)
@@ -99,7 +115,12 @@ def make_splits(
         check_range("data.train_size", train_size, FEWEST, whole=True)
     parts: dict[str, list[Photo]] = {"test": [], "val": [], "train": []}
     listed: dict[tuple[Path, str], Listed] = {}
+    groups: dict[str, tuple[str, str]] = {}
     for split, photo, where in labelled:
+        if photo.group and (other := groups.setdefault(photo.group, (split, where)))[0] != split:
+            raise InputError(
+                f"The group {photo.group} is in both {other[0]} and {split} ({other[1]}; {where}). Keep it in one."
+            )
         first_split, first, first_where = listed.setdefault((photo.path, photo.question), (split, photo, where))
         if first is photo:
             parts[split].append(photo)
@@ -107,17 +128,47 @@ def make_splits(
             clash = f"in both {first_split} and {split}" if first_split != split else "twice, with different ratings"
             raise InputError(f"{photo.name} is listed {clash} ({first_where}; {where}). Keep one of the rows.")
 
-    # Ordered by a hash of the path, so the carving depends on neither the seed nor the order of rows.
-    pool = sorted(parts["train"], key=lambda photo: (lot(spelling(photo.name)), photo.question))
-    share = max(FEWEST, round(HELD_OUT * len(pool)))
-    for split, size in (("test", share), ("val", min(share, val_size))):
-        if not parts[split]:
-            while 0 < size < len(pool) and pool[size].path == pool[size - 1].path:  # a photo's questions stay together
-                size += 1
-            parts[split], pool = pool[:size], pool[size:]
-    # Dropped here, so that no later code can train on an attribute's label.
-    train = [replace(photo, attributes={}) if photo.attributes else photo for photo in pool[:train_size]]
-    return Splits(name, terms, scale, train, parts["val"], parts["test"])
+    share = max(FEWEST, round(HELD_OUT * len(parts["train"])))
+    sizes = {split: size for split, size in (("test", share), ("val", min(share, val_size))) if not parts[split]}
+    parts |= _carve(parts["train"], sizes, lambda photo: (photo.group, photo.path))
+    train = parts["train"][:train_size]
+    pool = [*train, *(photo for split in sizes for photo in parts[split])] if find_groups and sizes else ()
+    return Splits(name, terms, scale, _unrated(train), parts["val"], parts["test"], carved=[*sizes], pool=pool)
+
+
+def _carve(
+    pool: Sequence[Photo], sizes: Mapping[str, int], ties: Callable[[Photo], Sequence[Hashable]]
+) -> dict[str, list[Photo]]:
+    """Take splits of at least these sizes, and leave the rest to train. Photos that share a tie stay together.
+
+    The order is a hash of the names, so the carving depends on neither the seed nor the order of rows.
+    """
+    leaders: dict[Hashable, Hashable] = {}
+
+    def leader(tie: Hashable) -> Hashable:
+        while (above := leaders.setdefault(tie, tie)) != tie:
+            leaders[tie] = tie = leaders[above]
+        return tie
+
+    for group, own in map(ties, pool):
+        if group:
+            leaders[leader(own)] = leader(group)
+    groups = defaultdict(list)
+    for photo in sorted(pool, key=lambda photo: (spelling(photo.name), photo.question)):
+        groups[leader(ties(photo)[1])].append(photo)
+    large = max(sizes.values(), default=0), len(pool) / 4  # such a group is kept for training, if others will do
+    waiting = sorted(groups.values(), key=lambda own: (len(own) > max(large), lot(spelling(own[0].name))))[::-1]
+    parts: dict[str, list[Photo]] = {}
+    for split, size in {**sizes, "train": len(pool)}.items():
+        parts[split] = []
+        while waiting and len(parts[split]) < size:
+            parts[split] += waiting.pop()
+    return parts
+
+
+def _unrated(photos: Sequence[Photo]) -> list[Photo]:
+    """Training photos lose their attributes' ratings here, so that no later code can train on them."""
+    return [replace(photo, attributes={}) if photo.attributes else photo for photo in photos]
 
 
 def lot(*keys: object) -> int:
@@ -133,12 +184,17 @@ def check_usable(name: str, split: str, photos: Sequence[Photo]) -> None:
     if len(photos) < FEWEST:
         raise InputError(
             f"The {split} split of {name} has {len(photos)} distinct photos and needs at least {FEWEST}. "
-            "Rate more photos: a hundred is a good start."
-        )
-    if not any(stamp(photo.path) for photo in photos):
-        raise InputError(
-            f"None of the {len(photos)} {split} photos of {name} was found, for example {photos[0].path}. "
-            "Check its root and the names in the labels."
+            "Rate more photos, of more scenes: a hundred is a good start."
         )
     if split == "train" and len(set(map(_label, photos))) == 1:
         raise InputError(f"Every training photo of {name} has the same label, so there is nothing to learn.")
+
+
+def check_present(name: str, photos: Sequence[Photo], present: Callable[[Path], object], verb: str) -> None:
+    lost = [photo for photo in photos if not present(photo.path)]
+    if len(lost) > max(2, MOST_LOST * len(photos)):
+        examples = ", ".join(repr(photo.name) for photo in lost[:3])
+        raise InputError(
+            f"{len(lost):,} of the {len(photos):,} {name} cannot be {verb}, such as {examples}. "
+            f"The first is sought at {lost[0].path}. Check the data's root, the names in the labels and the files."
+        )

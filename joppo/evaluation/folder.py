@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from joppo.errors import InputError
+from joppo.evaluation.pages import check_free
 from joppo.files import Journal, read_json, write_json
 from joppo.migration import MARK, migrated, overlaid
 
@@ -43,6 +44,13 @@ def merit(metrics: Mapping[str, Any]) -> float:
     return -math.inf if metrics.get("val/merit") is None else metrics["val/merit"]
 
 
+def check_report_free(sweep: Path) -> None:
+    """Refuse to write a sweep's report over files of the same names that are someone else's."""
+    check_free(sweep / "report.html")
+    if (table := sweep / "report.csv").exists() and not re.match(rb"rank,.*finished,runs", table.read_bytes()):
+        raise InputError(f"{table} exists, and joppo did not make it. Choose another hydra.sweep.dir.")
+
+
 class FolderInUse(InputError):
     pass
 
@@ -51,11 +59,13 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.json"
+        self.origin = path / "origin.json"
         self.history = path / "history.jsonl"
         self.stage1, self.last, self.best = (path / "checkpoints" / f"{x}.ckpt" for x in ("stage1", "last", "best"))
         self.judge = path / "judge"
         self.predictions = self.sheet("predictions", "")
         self.samples = path / "samples.json"
+        self.thumbnails = path / "thumbnails"
         self.report = path / "report.html"
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.failure = path / "error.txt"
@@ -67,7 +77,14 @@ class RunFolder:
     @classmethod
     def within(cls, sweep: Path) -> list["RunFolder"]:
         folders = [cls(path) for path in sorted(sweep.glob("[!.]*/"))]
-        return [folder for folder in folders if folder.config.exists() or folder.failure.exists()]
+        return [folder for folder in folders if folder.holds_run or folder.failure.exists()]
+
+    @property
+    def holds_run(self) -> bool:
+        """A model's folder has a config.json too."""
+        with suppress(InputError, LookupError, TypeError):
+            return read_json(self.config)["rl"]["_target_"].startswith("joppo.")
+        return False
 
     @property
     def status(self) -> str:
@@ -79,21 +96,28 @@ class RunFolder:
 
     def resumed(self, settings: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
         """A run from before the presets changed keeps its own settings, but for those that the command types."""
-        if not (self.stage1.exists() and self.config.exists() and MARK in (stored := migrated(read_json(self.config)))):
+        if not (self.stage1.exists() and self.holds_run and MARK in (stored := migrated(read_json(self.config)))):
             return settings
         del stored["fingerprint of"]
         chosen = {*typed, "sft.file", "judge", "model.backbone._target_"} - {"model", "mix"}  # these two are presets
         return overlaid(stored, settings, lambda key: key in chosen or is_incidental(key))
 
-    def check(self, settings: Mapping[str, Any]) -> None:
+    @property
+    def has_work(self) -> bool:
+        return any(path.exists() for path in (self.stage1, self.last, self.best, self.judge, self.metrics))
+
+    def check_own(self, in_sweep: bool = False) -> None:
+        """Refuse a folder with files that are not a run's. A sweep's job may have left only its error."""
+        files = sorted(path for path in self.path.glob("[!.]*") if not (in_sweep and path == self.failure))
+        if files and not self.holds_run:
+            raise FolderInUse(
+                f"{self.path} has {files[0].name}, and is not a run's folder. Choose a new or empty hydra.run.dir."
+            )
+
+    def check(self, settings: Mapping[str, Any], origin: Mapping[str, Any]) -> None:
         """Refuse a folder that holds another run's work."""
-        work = [self.stage1, self.last, self.best, self.judge, self.report, self.metrics]
-        work += [*self.path.glob("predictions*.csv"), *self.path.glob("test_labels*.csv")]
-        work += filter(Path.is_file, [self.samples])
-        if not (found := [path for path in work if path.exists()]):
+        if not self.has_work:
             return
-        if not self.config.exists():
-            raise InputError(f"{found[0]} exists, and no run's config.json is beside it. Choose a new hydra.run.dir.")
         then, now = decisive(migrated(read_json(self.config))), decisive(settings)
         changes = [
             f"{key} was {then.get(key, 'absent')} and is now {now.get(key, 'absent')}"
@@ -105,9 +129,24 @@ class RunFolder:
                 f"{self.path} holds a run with other settings: {'; '.join(changes)}. "
                 "Undo that to resume it, or choose a new hydra.run.dir."
             )
+        if self.origin.exists() and (changes := self._changes(read_json(self.origin), origin)):
+            raise InputError(
+                f"Since the run in {self.path} began, {' and '.join(changes)}. Choose a new folder. "
+                f"If that changes no result, delete {self.origin}."
+            )
+
+    def _changes(self, then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+        """How two origins differ. An upgrade of joppo does not count, nor a photo replaced before the run ends."""
+        upgraded = then["versions"].get("joppo") != now["versions"].get("joppo")
+        before, after = (one["tasks"] | one["rewards"] for one in (then, now))
+        edited = [name for name in before if before[name] != after.get(name, before[name])]
+        found = [f"the code of {name} has changed" for name in edited if not (upgraded and name.startswith("joppo."))]
+        if then["photos"] != now["photos"] and (then["roots"] != now["roots"] or self.metrics.exists()):
+            found.append("the photos have changed")
+        return found
 
     @contextmanager
-    def claimed(self, settings: Mapping[str, Any]) -> Iterator[None]:
+    def claimed(self, settings: Mapping[str, Any], origin: Mapping[str, Any]) -> Iterator[None]:
         """Hold the folder for this process. The system lifts the lock when a process dies."""
         lock = filelock.FileLock(self.path / ".lock")
         try:
@@ -115,10 +154,11 @@ class RunFolder:
         except filelock.Timeout:
             raise FolderInUse(f"Another run is using {self.path}. Wait, or choose a new hydra.run.dir.") from None
         try:
-            self.check(settings)
+            self.check(settings, origin)
             for stale in (self.failure, *self.path.glob("checkpoints/.*.part")):
                 stale.unlink(missing_ok=True)
             write_json(self.config, settings)
+            write_json(self.origin, origin)
             yield
         finally:
             lock.release()

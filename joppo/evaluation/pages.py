@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from joppo.errors import InputError
-from joppo.files import encoded, write_bytes
+from joppo.files import check_writable, encoded, write_bytes
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
@@ -16,6 +16,7 @@ MARK = b'<meta name="generator" content="joppo">'
 
 def check_free(path: Path) -> None:
     """Refuse to write over anything but one of these pages."""
+    check_writable(path)
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(500)

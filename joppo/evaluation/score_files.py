@@ -1,28 +1,32 @@
 """Any system's scores from a file, matched with a file of labels photo by photo."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from joppo.data import aadb, para
 from joppo.data.photos import spelling
-from joppo.data.sheets import NUMBER, Row, read_sheet
+from joppo.data.ratings import EXIFTOOL, averaged, score_aliases, without_unrated
+from joppo.data.sheets import NUMBER, THOUSANDS, Row, read_sheet
 from joppo.data.table import SPLITS
 from joppo.errors import InputError
 from joppo.evaluation.metrics import Array
 
+KNOWN = list(dict.fromkeys([*para.COLUMNS, *aadb.COLUMNS]))
 # So that the label files of PARA, AADB and TAD66K can be given as they are.
 ALIASES = {
     **dict.fromkeys(["imageName", "ImageFile"], "image"),
     **dict.fromkeys([para.OVERALL, "score", "mos"], "overall"),
     **{column: name for name, column in (*aadb.COLUMNS.items(), *para.COLUMNS.items()) if column != "ColorHarmony"},
-    "colour": "color",
+    **EXIFTOOL,
+    **score_aliases(["overall", *KNOWN]),
+    **dict.fromkeys(["colour", "colour_score"], "color"),
 }
-KNOWN = list(dict.fromkeys([*para.COLUMNS, *aadb.COLUMNS]))
 NO_ATTRIBUTE = re.compile(
     r"image|overall|split|error|id|index|rank|unnamed:_\d+|\w*(score|votes|width|height)\w*|\w+_(std|spread|reason|id)"
 )
@@ -33,32 +37,54 @@ class ScoreFile:
     path: Path
     rows: list[Row]
     attributes: list[str]
+    ignored: Sequence[str] = ()  # columns of numbers that are not taken for attributes
 
     @classmethod
     def read(cls, path: Path, attributes: Sequence[str] | None = None) -> "ScoreFile":
         """Unless the `attributes` are named, they are the columns of numbers that are not plainly something else."""
-        rows = read_sheet(path, ["image", "overall"], ["split", *(attributes or KNOWN)], ALIASES, others=True)
+        aliases = ALIASES | score_aliases(attributes or ())
+        rows = read_sheet(path, ["image", "overall"], ["split", *(attributes or KNOWN)], aliases, others=True)
         columns = rows[0].cells
         filled = {name: [row.cells[name] for row in rows if row.has_number(name)] for name in columns}
+        ignored = []
         if attributes is None:
             # One stray word does not hide a column: it is refused by its line when the numbers are read.
             numeric = [
                 name for name, cells in filled.items() if 2 * sum(bool(NUMBER.fullmatch(c)) for c in cells) > len(cells)
             ]
             attributes = [name for name in numeric if not NO_ATTRIBUTE.fullmatch(name)]
+            ignored = [name for name in numeric if name not in ("image", "overall", *attributes)]
             if "sessionid" in columns:  # PARA's own file, which has some 90 columns
-                attributes = list(para.COLUMNS)
-        return cls(path, rows, [name for name in attributes if filled.get(name)])
+                attributes, ignored = list(para.COLUMNS), []
+        return cls(path, rows, [name for name in attributes if filled.get(name)], ignored)
+
+    def as_labels(self) -> "ScoreFile":
+        """Without unrated photos, and with the mean of a photo's raters."""
+        largest = {name: self._largest(name) for name in (*self.attributes, "overall")}
+        rows = averaged(
+            without_unrated(self.path, self.rows),
+            lambda row: (spelling(row.text("image")), row.cells.get("split", "").lower()),
+            [*largest],
+            lambda row, name: row.number(name, largest[name]),
+        )
+        return replace(self, rows=rows)
+
+    def _largest(self, name: str) -> float:
+        """Beside 987, the cell 1,234 may be in the thousands, unless a cell such as 3,5 shows what a comma is."""
+        cells = [cell for row in self.rows if NUMBER.fullmatch(cell := row.cells[name].replace("−", "-"))]
+        decimal_comma = any("," in cell and not THOUSANDS.fullmatch(cell) for cell in cells)
+        return math.inf if not decimal_comma and any(abs(float(c)) >= 20 for c in cells if "," not in c) else 0
 
     def only(self, split: str) -> "ScoreFile":
         if not (rows := [row for row in self.rows if SPLITS.get(row.cells.get("split", "").lower()) == split]):
             raise InputError(f"{self.path} has no rows whose `split` is {split}.")
-        return ScoreFile(self.path, rows, self.attributes)
+        return replace(self, rows=rows)
 
     def columns(self, rows: Sequence[Row]) -> dict[str, Array]:
+        largest = {name: self._largest(name) for name in (*self.attributes, "overall")}
         return {
-            name: np.array([row.number(name, 100) if row.has_number(name) else np.nan for row in rows])
-            for name in (*self.attributes, "overall")
+            name: np.array([row.number(name, largest[name]) if row.has_number(name) else np.nan for row in rows])
+            for name in largest
         }
 
 

@@ -8,6 +8,7 @@ from joppo.terminal import aligned
 
 Figures = Mapping[str, float | None]
 COLUMNS = {"before": "Before stage 2 (validation)", "val": "After (validation)", "test": "After (test)"}
+COLLAPSED = 0.05  # of the MAE: the least standard deviation of scores that tell photos apart
 ROWS = {
     "srcc": "SRCC",
     "plcc": "PLCC",
@@ -42,6 +43,12 @@ def figure(metrics: Figures, key: str) -> str:
     return text if low is None else f"{text} [{low:.3f}, {high:.3f}]"
 
 
+def collapsed(metrics: Figures, start: str) -> bool:
+    """Whether the scores hardly differ, beside their error. Their order can still be right, and earn an SRCC."""
+    spread, error = (metrics.get(start + key) for key in ("std", "mae"))
+    return spread is not None and error is not None and spread < COLLAPSED * error
+
+
 def table(metrics: Figures, part: Mapping[str, str]) -> list[list[str]]:
     """A header and rows for one task."""
     splits = {f"{split}/{part['prefix']}": title for split, title in COLUMNS.items()}
@@ -54,6 +61,8 @@ def table(metrics: Figures, part: Mapping[str, str]) -> list[list[str]]:
 def summary(folder: RunFolder) -> str:
     metrics = read_json(folder.metrics)
     lines = [f"\n{aligned(table(metrics, part))}" for part in read_json(folder.samples)["parts"]]
+    if collapsed(metrics, "test/"):
+        lines.append("\nThis judge has collapsed: it gives nearly every photo the same score.")
     chosen = f"Validation chose step {metrics['best_step']} of {metrics['steps']}. " if "steps" in metrics else ""
     lines.append(f"\n{chosen}Intervals are 95%.")
     for key, title in (("skipped", "Unreadable photos skipped"), ("twins", "Copies of other splits' photos left out")):

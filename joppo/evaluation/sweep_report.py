@@ -11,8 +11,9 @@ from typing import Any
 from joppo.data.sheets import write_sheet
 from joppo.errors import InputError
 from joppo.evaluation import plots
-from joppo.evaluation.folder import RunFolder, decisive, merit
+from joppo.evaluation.folder import RunFolder, check_report_free, decisive, merit
 from joppo.evaluation.pages import write_page
+from joppo.evaluation.summary import collapsed
 from joppo.files import read_json
 
 SHOWN = re.compile(
@@ -29,6 +30,10 @@ class Setting:
     runs: list[RunFolder]
     finished: list[dict[str, Any]]  # the metrics of those that have
 
+    @property
+    def collapsed(self) -> bool:
+        return any(collapsed(metrics, "val/") for metrics in self.finished)
+
     def stats(self, key: str) -> tuple[float | None, float | None]:
         """The mean and the standard deviation over seeds. If any seed's figure is undefined, so are they."""
         found = [metrics.get(key) for metrics in self.finished]
@@ -37,8 +42,13 @@ class Setting:
 
 
 def _settings(folder: RunFolder) -> dict[str, Any]:
-    settings = {}
-    for key, value in decisive(read_json(folder.config)).items():
+    config, settings = read_json(folder.config), {}
+    # Two folders may hold other photos under the same labels.
+    if root := config["data"].get("root"):
+        settings["data.root"] = Path(str(root)).name
+    if folder.origin.exists():
+        settings["fingerprint of.photos"] = read_json(folder.origin)["photos"]
+    for key, value in decisive(config).items():
         if key.endswith("._target_"):  # `reward` is JointReward, and `data` is para
             key, value = key.removesuffix("._target_"), value.removesuffix(".read").rpartition(".")[2]
         settings[key] = str(value) if isinstance(value, list) else value
@@ -46,12 +56,14 @@ def _settings(folder: RunFolder) -> dict[str, Any]:
 
 
 def read_sweep(path: Path) -> list[Setting]:
-    """A sweep's settings, best first by their mean merit on validation."""
-    runs = [(folder, _settings(folder)) for folder in RunFolder.within(path) if folder.config.exists()]
+    """A sweep's settings, best first by their mean merit on validation. Those with a collapsed judge come last."""
+    runs = [(folder, _settings(folder)) for folder in RunFolder.within(path) if folder.holds_run]
     if not runs:
         raise InputError(f"{path} holds no run: neither it nor a folder in it has a config.json.")
     keys = sorted({key for _, settings in runs for key in settings} - {"seed"})
     varied = [key for key in keys if len({settings[key] for _, settings in runs if key in settings}) > 1]
+    if {"data.root", "fingerprint of.data"} & set(varied):  # the photos' fingerprint would only repeat that
+        varied = [key for key in varied if key != "fingerprint of.photos"]
     groups = defaultdict(list)
     for folder, settings in runs:
         groups[tuple(settings.get(key) for key in varied)].append(folder)
@@ -63,7 +75,7 @@ def read_sweep(path: Path) -> list[Setting]:
         )
         for values, folders in groups.items()
     ]
-    return sorted(found, key=lambda setting: -merit({"val/merit": setting.stats("val/merit")[0]}))
+    return sorted(found, key=lambda one: (one.collapsed, -merit({"val/merit": one.stats("val/merit")[0]})))
 
 
 def _heat_maps(ranked: list[Setting]) -> dict[tuple[str, str], dict[tuple[Any, Any], float]]:
@@ -95,13 +107,15 @@ def _shown(finished: list[dict[str, Any]]) -> list[str]:
 
 def write_sweep_report(path: Path) -> Path:
     ranked = read_sweep(path)
+    check_report_free(path)
     varied, maps = list(ranked[0].values), _heat_maps(ranked)
     keys = _shown([metrics for one in ranked for metrics in one.finished])
     write_sheet(
         path / "report.csv",
-        ["rank", *varied, "finished", "runs", *(key + suffix for key in keys for suffix in ("", "_std"))],
+        ["rank", *varied, "finished", "runs", *(key + suffix for key in keys for suffix in ("", "_std")), "collapsed"],
         (
             [rank, *one.values.values(), len(one.finished), len(one.runs), *itertools.chain(*map(one.stats, keys))]
+            + [one.collapsed]
             for rank, one in enumerate(ranked, 1)
         ),
     )

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from joppo.errors import InputError
 from joppo.evaluation import summary
-from joppo.evaluation.metrics import defined, halo, measure
+from joppo.evaluation.metrics import Array, defined, halo, measure
 from joppo.evaluation.pages import check_free, write_page
 from joppo.evaluation.ridge import ridge
 from joppo.evaluation.score_files import ScoreFile, match
-from joppo.terminal import aligned
+from joppo.terminal import aligned, printable
 
 RATINGS = "The labels"
 RIDGE = {"mse": "MSE", "rmse": "RMSE", "r2": "R²", "cv_r2": "CV R²"}
@@ -30,6 +32,20 @@ def _names(files: Sequence[Path]) -> list[str]:
     return list(map(os.fspath, files))
 
 
+def _say_ignored(file: ScoreFile) -> None:
+    if file.ignored:
+        names = printable(", ".join(file.ignored))
+        print(f"{file.path}: these columns are left out: {names}. --attributes can name them.", file=sys.stderr)
+
+
+def _one_scale(scores: Array, ratings: Array) -> bool:
+    """Scales are told apart by their tops, of which the usual ones are 1, 5, 10 and 100, or by reaching below 0."""
+    tops = sorted(float(np.abs(values).max()) for values in (scores, ratings))
+    usual = [sum(top > 1.1 * limit for limit in (1, 5, 10, 100)) for top in tops]
+    apart = tops[1] > 1.4 * tops[0] and usual[0] != usual[1] or tops[1] > 5 * tops[0]
+    return not apart and (scores.min() < -tops[1] / 10) == (ratings.min() < -tops[1] / 10)
+
+
 def evaluate(
     files: Sequence[Path],
     labels: Path,
@@ -42,7 +58,8 @@ def evaluate(
     if html:
         check_free(html)
     rated = ScoreFile.read(labels, attributes)
-    rated = rated.only(split) if split else rated
+    rated = (rated.only(split) if split else rated).as_labels()
+    _say_ignored(rated)
     found: dict[str, dict[str, Any]] = {}
     fits = {}
     for name, file in zip(_names(files), files, strict=True):
@@ -52,12 +69,17 @@ def evaluate(
         own, theirs, gaps = match(scored, rated, partial)
         if gaps:
             print(gaps, file=sys.stderr)
-        scores = scored.columns(own)
+        _say_ignored(scored)
+        scores, ratings = scored.columns(own), rated.columns(theirs)
         found[name] = {
-            **measure(scores, rated.columns(theirs)),
+            **measure(scores, ratings),
             "attributes": scored.attributes,
             "labelled": len(rated.rows),
         }
+        if not _one_scale(scores["overall"], ratings["overall"]):
+            found[name] |= dict.fromkeys(["mae", "mae_low", "mae_high"])
+            spans = (f"{one['overall'].min():g} to {one['overall'].max():g}" for one in (scores, ratings))
+            print("{} runs from {} and the labels from {}, so it gets no MAE.".format(file, *spans), file=sys.stderr)
         fits[name] = ridge(scores)
     if rated.attributes:
         ratings = rated.columns(rated.rows)

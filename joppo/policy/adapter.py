@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import peft
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from joppo.errors import InputError
+from joppo.files import write_bytes
 from joppo.policy.backbones.base import Backbone
 from joppo.policy.kernels import speed_up
 
@@ -51,7 +52,7 @@ class Adapter:
 
     def save(self, folder: Path, name: str = "adapter_model.safetensors") -> None:
         self.model.peft_config["default"].save_pretrained(str(folder))
-        save_file(dict(self.state()), folder / name, metadata={"format": "pt"})
+        write_bytes(folder / name, [save(dict(self.state()), {"format": "pt"})])  # `save_file` would ignore the umask
 
     def snapshot(self) -> Weights:
         return {name: parameter.detach().clone() for name, parameter in self.parameters.items()}

@@ -21,8 +21,11 @@ def best_device(accelerator: str = "auto") -> torch.device:
 
 
 def chosen_device(name: str | None) -> torch.device:
+    """For scoring, which can use Apple's GPUs too."""
+    if name in (None, "auto"):
+        return torch.device("mps") if torch.backends.mps.is_available() else best_device()
     try:
-        return torch.empty(0, device=name).device if name else best_device()
+        return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"The device {name} cannot be used: {str(error).splitlines()[0]}") from error
 
@@ -69,6 +72,12 @@ class Placement:
         else:
             fast = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return torch.bfloat16 if fast else torch.float32
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
+        decoder, tower = (str(dtype).removeprefix("torch.") for dtype in (self.dtype, self.tower_dtype))
+        decoder = "4 bits" if self.precision == "4bit" else decoder
+        return f"{name}, with the decoder in {decoder} and the tower in {tower}"
 
     def free_memory(self) -> float:
         """Bytes that torch could still allocate on the GPU. A CPU's memory is not planned for."""

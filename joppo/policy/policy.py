@@ -169,8 +169,9 @@ class Policy:
         form = self.task.form
         picked = [field for _, field in form.fields if field.name not in form.texts]
         means, spreads = {}, {}
-        for field, probs in zip(picked, sampler.distributions, strict=True):  # [B, options]
+        for field, log_probs in zip(picked, sampler.options, strict=True):  # [B, options]
             if isinstance(field, Score):
+                probs = log_probs.cpu().double().softmax(-1)  # Apple's GPUs have no float64
                 values = probs.new_tensor([*field.options.values()])
                 expected = probs @ values
                 means[field.name] = expected.tolist()

@@ -71,7 +71,7 @@ class Sampler:
         self.draws = [part.draws for part in parts]
         self.uniform = torch.zeros(len(self.pending), sum(self.draws)) if uniform is None else uniform.flatten(0, 1)
         self.written: list[tuple[Tensor, Tensor, Tensor]] = []  # tokens, rules and log-probabilities, [R, n] each
-        self.distributions: list[Tensor] = []  # [R, options] for each Pick
+        self.options: list[Tensor] = []  # the log-probabilities [R, options] of each Pick
 
         packed = Packed(prompts.lengths, [], self.device)
         self.cache = KeyCache(packed, self.group, sum(part.columns for part in parts), self.static)
@@ -128,7 +128,7 @@ class Sampler:
             option = (likeliest | (part.rules == FORCED)).all(-1).int().argmax(-1)
         else:
             option = _draw(steps.sum(-1), uniform)
-        self.distributions.append(steps.sum(-1).double().softmax(-1))
+        self.options.append(steps.sum(-1))
         tokens = part.tokens[option]
         self._write(tokens, part.rules[option], steps.take_along_dim(option[:, None, None], 1)[:, 0])
         self._keep(torch.cat([real.new_ones(len(option), 1 + len(part.lead)), part.passes[option]], 1))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,14 +13,17 @@ from torch import Tensor
 
 from joppo.data import edits
 from joppo.data.batches import ahead, chunks
-from joppo.data.photos import Photo, Size, Unreadable, open_photo, read_photo
+from joppo.data.photos import Photo, Unreadable, open_photo, read_photo
+from joppo.data.pixels import Size
+from joppo.data.splits import MOST_LOST
+from joppo.errors import InputError
 from joppo.files import stamp
 from joppo.policy.backbones.base import Encoder
 from joppo.policy.cache import TensorCache
 
 log = logging.getLogger(__name__)
 
-EDITION = 1  # part of each cache key: raise it whenever decoding or a backbone's `encode` changes
+EDITION = 2  # part of each cache key: raise it whenever decoding or a backbone's `encode` changes
 GPU_BATCH = 16  # a CPU takes one photo at a time: as fast, and its features cannot depend on its neighbours
 
 
@@ -35,6 +38,7 @@ class View:
     image: Image.Image | None = None
     features: Tensor | None = None
     other: "View | None" = None
+    unread: str = ""  # the name of the photo, or of its `other`, that has the error
 
     @property
     def shown(self) -> list["View"]:
@@ -46,6 +50,8 @@ class Vision:
         self.encoder, self.trained = encoder, trained
         self.cache = cache if cache and cache.limit and not trained else None
         self.skipped: dict[str, str] = {}  # why each unreadable photo was, by name
+        self.expected: Collection[Path] = ()  # files that could be read when the run began
+        self.gone: set[Path] = set()  # those of them that no longer can
         (name, settings), placement = encoder.identity, encoder.placement
         # A model in a folder has no revision, and may be replaced under the same name.
         folders = [Path(value) for value in settings.values() if Path(str(value)).is_absolute()]
@@ -55,7 +61,26 @@ class Vision:
 
     def stream(self, groups: Iterable[Sequence[Photo]]) -> Iterator[list[View]]:
         """Each group's views, read while the caller works on the group before."""
-        return ahead(self.read, groups, workers=max(2, min(8, torch.get_num_threads())))
+        for views in ahead(self.read, groups, workers=max(2, min(8, torch.get_num_threads()))):
+            failed = [view for view in views if view.error]
+            self._check_present(failed, len(views))
+            for view in failed:
+                if view.unread not in self.skipped:
+                    log.warning("Skipping %s (%s)", view.unread, view.error)
+                self.skipped[view.unread] = view.error
+            yield views
+
+    def _check_present(self, failed: Sequence[View], among: int) -> None:
+        """One deleted photo is skipped. Several at once, as when a disk is lost, stop the run."""
+        files = {view.photo.path: view for view in failed if all(one.path in self.expected for one in view.photo.shown)}
+        files = {path: view for path, view in files.items() if view.unread not in self.skipped}
+        self.gone |= files.keys()
+        if len(files) > max(1, MOST_LOST * among) or len(self.gone) > max(2, MOST_LOST * len(self.expected)):
+            examples = ", ".join(f"{view.unread!r} ({view.error})" for view in [*files.values()][:3])
+            raise InputError(
+                f"Photos that were there when the run began can no longer be read, such as {examples}. "
+                "Put them back, and run the same command with the same folder to go on."
+            )
 
     def read(self, photo: Photo) -> View:
         views = []
@@ -63,10 +88,7 @@ class Vision:
             try:
                 views.append(self._open(one))
             except Unreadable as error:
-                if one.name not in self.skipped:
-                    log.warning("Skipping %s (%s)", one.name, error)
-                self.skipped[one.name] = str(error)
-                return View(photo, str(error))
+                return View(photo, str(error), unread=one.name)
         return replace(views[0], other=views[1] if photo.other else None)
 
     def _open(self, photo: Photo) -> View:

@@ -8,6 +8,12 @@ from torch import Tensor
 from joppo.rewards.ranking import nearness
 
 
+def lowest_where_invalid(rewards: Tensor, valid: Tensor) -> Tensor:
+    """Give each invalid rollout 0, or its group's lowest valid reward if that is less."""
+    rewards = rewards.where(valid, 0)
+    return rewards.where(valid, rewards.amin(1, keepdim=True))
+
+
 class Reward(ABC):
     anchor: float = 0.0  # the weight of a term that holds every score near the label
 
@@ -22,7 +28,7 @@ class Reward(ABC):
     ) -> Tensor:
         """Reward [B, G] rollouts from `attributes` [B, G, d], `overall` [B, G] and `mos` [B], all on 1 to 5.
 
-        A rollout that is not `valid` gets 0, and its scores may be anything. The result is float64.
+        A rollout that is not `valid` gets 0 or less, and never beats one that is. The result is float64.
         Rollouts after each photo's first `group` are rewarded, but count in no mean, covariance or pair.
         The anchor holds each attribute `deviations` [B, d] above the label.
         """
@@ -41,7 +47,7 @@ class Reward(ABC):
         if self.anchor:
             centred = attributes if deviations is None else attributes - deviations[:, None]
             rewards = rewards + self.anchor * nearness(torch.cat([centred, overall[..., None]], -1), mos[:, None])
-        return rewards.where(valid, 0)
+        return lowest_where_invalid(rewards, valid)
 
     @abstractmethod
     def compute(self, attributes: Tensor, overall: Tensor, mos: Tensor, valid: Tensor) -> Tensor:

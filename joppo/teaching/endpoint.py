@@ -10,12 +10,19 @@ from typing import Any
 import openai
 
 from joppo.data.photos import Photo, Unreadable, open_photo, within
-from joppo.errors import InputError, check_range
+from joppo.errors import InputError, check_range, quoted
 from joppo.tasks.task import Task
 from joppo.teaching.teacher import Done, Reply, Teacher
 
 
+def _said(error: openai.APIError) -> str:
+    body = error.body.get("message") if isinstance(error.body, dict) else error.body
+    return quoted(body or error.message, "OPENAI_API_KEY")
+
+
 class Endpoint(Teacher):
+    paid = True
+
     def __init__(
         self,
         url: str | None,
@@ -23,13 +30,17 @@ class Endpoint(Teacher):
         workers: int,
         retries: int,
         timeout: float,
-        max_tokens: int,
-        temperature: float,
+        max_tokens: int | None,
+        temperature: float | None,
         side: int,
     ) -> None:
         if not (str(url).startswith(("http://", "https://")) and model):
             raise InputError("Set teacher.url, as in http://localhost:8000/v1, and teacher.model.")
-        for name, value in {"workers": workers, "max_tokens": max_tokens, "side": side}.items():
+        for name, value in {
+            "workers": workers,
+            "max_tokens": 1 if max_tokens is None else max_tokens,
+            "side": side,
+        }.items():
             check_range(f"teacher.{name}", value, 1, whole=True)
         check_range("teacher.retries", retries, 0, whole=True)
         check_range("teacher.timeout", timeout, 0, above=True)
@@ -38,7 +49,8 @@ class Endpoint(Teacher):
         self.name, self.workers, self.side = str(model), workers, side
         # OpenAI's newer models take only the first name, and some other servers only the second.
         limit = "max_completion_tokens" if "openai" in self.client.base_url.host.split(".") else "max_tokens"
-        self.options: dict[str, Any] = {limit: max_tokens, "temperature": temperature}
+        options = {limit: max_tokens, "temperature": temperature}
+        self.options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
 
     def answer(self, task: Task, photos: Sequence[Photo], done: Done) -> None:
         # Each thread records its own reply, so one that is on its way when Ctrl-C comes is kept too.
@@ -51,23 +63,24 @@ class Endpoint(Teacher):
             content = [*map(self._picture, photo.shown), {"type": "text", "text": task.ask(photo, show_form=True)}]
             messages: Any = [{"role": "user", "content": content}]
             choice = self.client.chat.completions.create(model=self.name, messages=messages, **self.options).choices[0]
+            if choice.finish_reason == "content_filter" or getattr(choice.message, "refusal", None):
+                return Reply(error="filtered by the server")
             text, cut = str(choice.message.content or ""), choice.finish_reason == "length"
             return Reply(text, cut, "thinking used up teacher.max_tokens" if cut and not text else "")
         except Unreadable as error:
             return Reply(error=str(error))
         except (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError) as error:
-            # Only the status is shown: some servers quote the key in their message.
             raise InputError(
-                f"The server answered {error.status_code}. Check teacher.url, teacher.model and $OPENAI_API_KEY."
+                f"The server answered {error.status_code}: {_said(error)} "
+                "Check teacher.url, teacher.model and $OPENAI_API_KEY."
             ) from None
         except openai.APIError as error:
-            return Reply(error=" ".join(filter(None, [type(error).__name__, error.param])))
+            return Reply(error=f"{type(error).__name__}: {_said(error)}")
         except (ValueError, TypeError, AttributeError, IndexError):
             return Reply(error="not a chat completion")
 
     def _picture(self, photo: Photo) -> dict[str, Any]:
         image, data = open_photo(photo.path, within(self.side)), io.BytesIO()
-        image.info.clear()
         image.save(data, "JPEG", quality=90)  # with none of the file's metadata
         url = f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
         return {"type": "image_url", "image_url": {"url": url}}

@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from joppo.data.answers import answer_record
-from joppo.data.photos import Photo, Size, Unreadable, content, open_photo, spelling
+from joppo.data.photos import Photo, Unreadable, content, open_photo, spelling
+from joppo.data.pixels import Size
 from joppo.data.splits import lot
 from joppo.errors import InputError, check_range
 from joppo.files import atomically, stamp, writing
@@ -27,6 +28,7 @@ MOODS = (
     *("in hard noon sun", "in black and white", "at night", "in spring", "after rain", "on colour film"),
 )
 UNWANTED = "painting, drawing, cartoon, text, watermark, frame"
+MANNER = ("model", "depth_control", "canny_control", "depth_model", "strengths", "side", "steps")  # of painting
 CELL = 64  # a side is a multiple of this
 
 
@@ -87,6 +89,7 @@ class Synthesis:
         wanted, names = self.wanted(photos), {photo.path: photo.name for photo in photos}
         sources = {spelling(photo.name): photo.path for photo in photos}
         digest = cache(content)  # several photos share a source
+        manner = {key: getattr(self, key) for key in MANNER}
 
         def still_holds(one: Record) -> bool:
             replaced = one["source"] in sources and digest(sources[one["source"]]) not in (one["content"], None)
@@ -94,6 +97,12 @@ class Synthesis:
 
         with self._ledger().opened(still_holds) as ledger:
             ends = {record["name"]: record["end"] for record in ledger}
+            for record in ledger:
+                if changed := [key for key, value in record.get("manner", {}).items() if manner[key] != value]:
+                    raise InputError(
+                        f"The photos in {self.folder} were made with synthesis.{changed[0]}="
+                        f"{record['manner'][changed[0]]}. Set that again, or choose a new synthesis.folder."
+                    )
             new = [photo for photo in wanted if photo.name not in ends]
             with progress("Synthesising", len(new), "photo", keep=True) as bar:
                 for photo in new:
@@ -108,7 +117,7 @@ class Synthesis:
                     assert photo.source
                     record = {"name": photo.name, "end": end, "turn": int(photo.path.stem.split("-")[1])}
                     source = {"source": spelling(names[photo.source]), "content": digest(photo.source)}
-                    ledger.add(record | source, line * (end == "made"))
+                    ledger.add(record | source | {"manner": manner}, line * (end == "made"))
                     bar.update()
         return Counter(ends[photo.name] for photo in wanted)
 

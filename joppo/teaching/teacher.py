@@ -15,9 +15,11 @@ from joppo.data.splits import lot
 from joppo.errors import InputError
 from joppo.ledger import Ledger, Record
 from joppo.tasks.task import Task
+from joppo.teaching.replies import read_reply
 from joppo.terminal import progress
 
 MOST_FAILURES = 20  # in a row
+EARLIER = "kept from another teacher (to replace these, choose a new sft.file)"
 DISCREET = "Give the reasons from what you see, and do not mention that you were told."
 
 
@@ -35,14 +37,20 @@ Observe = Callable[[Sequence[Photo]], list[Photo]]  # adds the built-in teacher'
 class Teacher(ABC):
     name: str
     told = True  # the label, which its answer must then agree with
+    paid = False  # for each answer, so that a run of dropped ones stops the job
 
     @abstractmethod
     def answer(self, task: Task, photos: Sequence[Photo], done: Done) -> None:
         """Answer for each photo, with the form shown. Call `done` with its index as soon as a reply is there."""
 
 
-def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path, observe: Observe) -> Counter[str]:
-    """Add to stage 1's file what it lacks. Returns how many photos came to each end, earlier calls included."""
+def teach(
+    teacher: Teacher, manner: str, lessons: Mapping[Task, Sequence[Photo]], path: Path, observe: Observe
+) -> Counter[str]:
+    """Add to stage 1's file what it lacks. Returns how many photos came to each end, earlier calls included.
+
+    `manner` stands for the teacher's settings. What was dropped under other settings is asked for again.
+    """
     keys = {task: {_key(task, photo): photo for photo in photos} for task, photos in lessons.items()}
     now = {_subject(task, one, path): key for task, keyed in keys.items() for key, one in keyed.items()}
 
@@ -52,15 +60,16 @@ def teach(teacher: Teacher, lessons: Mapping[Task, Sequence[Photo]], path: Path,
         return key == record["key"] or key.startswith("-")
 
     with Ledger(path, {"command": "teach"}).opened(still_holds) as ledger:
-        ends = {record["key"]: record["end"] for record in ledger}
-        failed = {key for key, end in ends.items() if end.startswith("failed")}
-        ends = {key: end for key, end in ends.items() if key not in failed}
+        last = {record["key"]: (record["end"], record.get("manner") == manner) for record in ledger}
+        failed = {key for key, (end, own) in last.items() if own and end.startswith("failed")}
+        ends = {key: end for key, (end, own) in last.items() if own and key not in failed}
+        ends |= {key: EARLIER for key, (end, own) in last.items() if not own and end == "kept"}
         counts: Counter[str] = Counter()
         for task, keyed in keys.items():
             counts.update(ends[key] for key in keyed if key in ends)
             if new := {key: photo for key, photo in keyed.items() if key not in ends}:
                 photos = observe([*new.values()]) if task.names else new.values()
-                counts.update(_ask(teacher, task, list(zip(new, photos, strict=True)), ledger, failed))
+                counts.update(_ask(teacher, task, list(zip(new, photos, strict=True)), ledger, failed, manner))
     return counts
 
 
@@ -83,7 +92,9 @@ def _facts(task: Task, photo: Photo) -> str:
     return f"Measurements of the photo suggest this. {' '.join(lines)}\n" if lines else ""
 
 
-def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger: Ledger, failed: set[str]) -> list[str]:
+def _ask(
+    teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger: Ledger, failed: set[str], manner: str
+) -> list[str]:
     asked = [replace(one, wording=task.worded(task.wordings[int(key, 16) % len(task.wordings)])) for key, one in new]
     told = [
         replace(photo, wording=f"{photo.wording}\n{_facts(task, photo)}{task.hint(photo)} {DISCREET}")
@@ -93,9 +104,9 @@ def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger:
     streak: list[str] = []
 
     def done(index: int, reply: Reply) -> None:
-        key, photo, values, line = new[index][0], asked[index], task.form.parse(reply.text), ""
-        if reply.error:
-            end = f"failed ({reply.error})"
+        key, photo, values, line = new[index][0], asked[index], read_reply(task.form, reply.text), ""
+        if error := reply.error or ("" if reply.text.strip() else "an empty reply"):
+            end = f"failed ({error})"
         elif reply.cut or not values:
             end = "dropped (cut off)" if reply.cut else "dropped (does not parse)"
         elif teacher.told and not task.agrees(photo, values):
@@ -103,18 +114,19 @@ def _ask(teacher: Teacher, task: Task, new: Sequence[tuple[str, Photo]], ledger:
         else:
             record = answer_record(ledger.path, task.kind, photo, task.form.render(values))
             end, line = "kept", json.dumps(record | {"origin": "model-labelled", "teacher": teacher.name}) + "\n"
-        if not (reply.error and key in failed):
+        if not (error and key in failed):
             about = {"key": key, "image": photo.name, "subject": _subject(task, photo, ledger.path)}
-            ledger.add(about | {"end": end, "reply": reply.text}, line)
+            ledger.add(about | {"end": end, "reply": reply.text, "manner": manner}, line)
         ends.append(end)
         bar.update()
-        if not reply.error:
+        if end == "kept" or not (error or teacher.paid):
             streak.clear()
-        elif key not in failed and not reply.error.startswith("unreadable"):  # known failures must not block the rest
+        elif not (error and key in failed or error.startswith("unreadable")):  # known failures must not block the rest
             streak.append(key)
             if len(streak) >= MOST_FAILURES:
                 raise InputError(
-                    f"{MOST_FAILURES} requests in a row failed ({reply.error}). The same command goes on from here."
+                    f"{MOST_FAILURES} requests in a row gave no answer to keep. The last: {end}. The replies are in "
+                    f"{ledger.journal.path}. The same command goes on from here, and another teacher tries these again."
                 )
 
     with progress(f"Teaching {task.kind}", len(new), "photo", keep=True) as bar:

@@ -105,7 +105,7 @@ class Fit(pl.Callback):
 
     def _resumed(self) -> bool:
         stage = self.stage
-        if checkpoint := stage.ranks.from_first(lambda: checkpoints.latest(self.path)):
+        if checkpoint := stage.ranks.tensors_from_first(lambda: checkpoints.latest(self.path)):
             stage.restore(checkpoint)
             if stage.taken < stage.steps:
                 log.info("%s goes on after step %d of %d", stage.title, stage.taken, stage.steps)

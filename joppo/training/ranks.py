@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,18 @@ class Ranks:
         if self.size > 1:
             dist.broadcast_object_list(found, 0, self.host)
         return found[0]
+
+    def tensors_from_first[Value](self, work: Callable[[], Value]) -> Value:
+        """`from_first` for a checkpoint. Its tensors are sent one by one, as a pickle would copy them all twice."""
+        leaves, structure = tree_flatten(work() if self.first else None)
+        outline = [leaf.to("meta") if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        outline, structure = tree_flatten(self.from_first(lambda: tree_unflatten(outline, structure)))
+        if not self.first:
+            leaves = [torch.empty_like(leaf, device="cpu") if isinstance(leaf, Tensor) else leaf for leaf in outline]
+        for leaf in leaves:
+            if isinstance(leaf, Tensor) and self.size > 1:
+                dist.broadcast(leaf, 0, self.host)
+        return tree_unflatten(leaves, structure)
 
     def wait(self) -> None:
         self.gather(None)

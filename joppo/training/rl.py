@@ -11,6 +11,7 @@ from joppo.policy.policy import Policy
 from joppo.policy.rows import Completions
 from joppo.policy.vision import View
 from joppo.rewards import group_advantages
+from joppo.rewards.base import lowest_where_invalid
 from joppo.tasks.task import Answers
 from joppo.training.objective import Objective, grpo, token_weights
 from joppo.training.ranks import Ranks
@@ -68,6 +69,7 @@ class RL(Stage):
         """The advantages [B, G, 1], and figures to log."""
         rewards, logs = lesson.policy.task.reward(photos, answers, lesson.reward, self.settings.group)
         parsed = torch.tensor([[answer is not None for answer in own] for own in answers])
+        rewards = lowest_where_invalid(rewards, parsed)  # whatever a task or a reward of the user's own gave them
         advantages = group_advantages(rewards + self.settings.format_reward * parsed)
         return advantages[..., None], logs | self.describe(rewards, advantages, answers)
 

@@ -23,12 +23,14 @@ class Schedule:
     warmup: float  # a share of the steps
     whole_lr: float = field(default=0.0, kw_only=True)  # for a module that trains without LoRA
     guess_lr: float = field(default=0.0, kw_only=True)  # for the linear guess at a score in `small`
+    dropout: float = field(default=0.0, kw_only=True)  # of the features that `small`'s hidden layer sees
 
     def check(self, stage: str, fewest: int) -> None:
         check_range(f"{stage}.batch_size", self.batch_size, fewest, whole=True)
         check_range(f"{stage}.lr", self.lr, 0, above=True)
         check_range(f"{stage}.whole_lr", self.whole_lr, 0)
         check_range(f"{stage}.guess_lr", self.guess_lr, 0)
+        check_range(f"{stage}.dropout", self.dropout, 0, 0.95)
         check_range(f"{stage}.warmup", self.warmup, 0, 1)
 
     def steps_per_epoch(self, photos: int) -> int:
@@ -138,6 +140,7 @@ class LoggerSettings:
     entity: str | None
     group: str | None
     photos: bool
+    log_model: bool
 
     def __post_init__(self) -> None:
         if self.mode not in ("auto", "offline", "disabled"):

@@ -97,14 +97,14 @@ class Stage(pl.LightningModule):
         self.policy.backbone.text.train()
 
     def on_train_batch_start(self, *_: Any) -> None:
-        self.policy.backbone.set_dropout([self.seed, self.number, self.taken])
+        self.policy.backbone.set_dropout(self.schedule.dropout, [self.seed, self.number, self.taken])
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimizer
 
     def descend(self, shares: Sequence[dict[str, torch.Tensor]]) -> dict[str, float]:
         """Take the step whose gradients have been accumulated. Returns the sums of all ranks' chunks' `shares`."""
-        self.policy.backbone.set_dropout(None)
+        self.policy.backbone.set_dropout(0)
         parts = self.ranks.joined({name: value.item() for name, value in share.items()} for share in shares)
         totals = {name: sum(part[name] for part in parts) for name in (parts[0] if parts else ())}
         parameters = [*self.policy.adapter.parameters.values()]
@@ -136,6 +136,7 @@ class Stage(pl.LightningModule):
         return {
             "global_step": self.taken,
             "backbone": self.policy.backbone.settings,
+            "base": self.policy.backbone.fingerprint(),
             "adapter": self.policy.adapter.state(),
         }
 
@@ -151,6 +152,8 @@ class Stage(pl.LightningModule):
                     f"This run began on a base model whose {key} was {then}, and it is now {now}. "
                     f"Set model.backbone.{key}={then}, or choose a new folder."
                 )
+        if "base" in checkpoint and not self.policy.backbone.fits(checkpoint["base"]):
+            raise InputError("The base model's weights have changed since this run began. Choose a new folder.")
         self.policy.adapter.load(checkpoint["adapter"])
         self.policy.vision.skipped.update(checkpoint.get("skipped", {}))
         self.taken = checkpoint["global_step"]

@@ -12,6 +12,7 @@ from typing import Any
 
 import wandb
 
+from joppo.errors import quoted
 from joppo.evaluation.folder import RunFolder
 from joppo.evaluation.samples import Sample
 from joppo.files import write_text
@@ -45,11 +46,14 @@ class Tracker:
 
 class WandbTracker(Tracker):
     def __init__(self, folder: RunFolder, settings: LoggerSettings, config: dict[str, Any], photos: bool) -> None:
-        self.folder, self.photos, self.lost = folder, photos, False
+        self.folder, self.photos, self.log_model, self.lost = folder, photos, settings.log_model, False
         identity = folder.path / "wandb" / "run_id"
         if not identity.exists():
             write_text(identity, uuid.uuid4().hex[:12])
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        if not os.access(Path.home(), os.W_OK):  # W&B stages its tables there
+            for kind in ("data", "cache", "config"):
+                os.environ.setdefault(f"WANDB_{kind.upper()}_DIR", str(identity.with_name(kind).absolute()))
 
         def start(mode: Any) -> wandb.Run:
             return wandb.init(
@@ -73,7 +77,7 @@ class WandbTracker(Tracker):
         try:
             self.run = start("offline" if mode == "online" and not wandb.login(prompt=False, verify=False) else mode)
         except wandb.Error as error:
-            log.warning("W&B cannot be reached (%s), so this run is logged offline.", type(error).__name__)
+            log.warning("W&B did not start the run, so it is logged offline: %s", quoted(error, "WANDB_API_KEY"))
             wandb.teardown()  # its helper would go on trying, and keep the run's id
             self.run = start("offline")
         self.run.define_metric("*", step_metric="step")
@@ -107,7 +111,7 @@ class WandbTracker(Tracker):
     def summarise(self, metrics: Mapping[str, Any], judge: Path) -> None:
         # In W&B's summary, `val/*` is the last validation, so the chosen one is `best/*`.
         self._log({re.sub("^val/", "best/", key): value for key, value in metrics.items()})
-        if not judge.exists():
+        if not (self.log_model and judge.exists()):
             return
         artifact = wandb.Artifact(f"judge-{self.run.id}", type="model")
         for file in judge.iterdir():

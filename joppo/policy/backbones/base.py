@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,10 @@ from PIL import Image
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from joppo.data.photos import Size
+from joppo.data.pixels import Size
 from joppo.errors import InputError
 from joppo.policy.attention import IMPLEMENTATION
 from joppo.policy.hardware import Placement
-
-# Its loading reports would list, as if a fault, each layer that `small` leaves out.
-transformers.logging.set_verbosity_error()
 
 
 class Encoder(ABC):
@@ -70,8 +67,8 @@ class Backbone(Encoder):
         """Take statistics from a sample of training photos' features. Called if `trained_whole` is set."""
         raise NotImplementedError
 
-    def set_dropout(self, seed: Sequence[int] | None) -> None:  # noqa: B027
-        """Draw one mask for all of a step's passes, on any rank, or with no seed turn dropout off. Most have none."""
+    def set_dropout(self, share: float, seed: Sequence[int] = ()) -> None:  # noqa: B027
+        """Draw one mask for all of a step's passes, on any rank. Only `small` has dropout."""
 
     @abstractmethod
     def prompt(self, question: str, *sizes: Size) -> tuple[Tensor, Tensor]:
@@ -87,16 +84,36 @@ class Backbone(Encoder):
         return sum(value.numel() * (1 + (value.dtype == torch.uint8)) for value in self.model.parameters())
 
     def fingerprint(self) -> str:
-        """Tells base models of one shape apart, in any precision."""
+        """Tells base models of one shape apart, in any precision.
+
+        It has up to three digests: of the embeddings, of the tower and the decoder's vectors, and of the decoder's
+        matrices. In 4 bits those are rounded, and are left out.
+        """
+
+        def sampled(modules: Sequence[nn.Module], axes: Collection[int]) -> str:
+            own = (value for one in modules for name, value in one.named_parameters() if "lora_" not in name)
+            flat = (value.flatten() for value in own if value.ndim in axes)
+            return "".join(sorted(_digest(value[:: max(1, len(value) // 251)]) for value in flat))
+
         rows = self.text.embed_tokens.weight
-        sample = torch.cat([rows[:: max(1, len(rows) // 64)].flatten(), self.text.norm.weight]).detach().bfloat16()
-        return hashlib.sha256(sample.view(torch.int16).cpu().numpy().tobytes()).hexdigest()[:16]
+        parts = [sampled(self.tower, range(9)) + sampled(self.text.layers, [1])]
+        parts += [sampled(self.text.layers, [2])] * (self.placement.precision != "4bit")
+        first = _digest(torch.cat([rows[:: max(1, len(rows) // 64)].flatten(), self.text.norm.weight]))
+        return ":".join([first, *(hashlib.sha256(part.encode()).hexdigest()[:16] for part in parts)])
+
+    def fits(self, fingerprint: str) -> bool:
+        """Whether this is the base model that had that fingerprint, by the digests that both have."""
+        return all(map(str.__eq__, fingerprint.split(":"), self.fingerprint().split(":")))
 
     def cast_tower(self) -> None:
         # Parameters only: `to` would also round the rotary frequencies.
         for module in self.tower:
             for parameter in module.parameters():
                 parameter.data = parameter.data.to(self.placement.tower_dtype)
+
+
+def _digest(weights: Tensor) -> str:
+    return hashlib.sha256(weights.detach().bfloat16().view(torch.int16).cpu().numpy().tobytes()).hexdigest()[:16]
 
 
 def pin(name: str, revision: str | None) -> tuple[str, str | None]:
@@ -115,10 +132,14 @@ def pin(name: str, revision: str | None) -> tuple[str, str | None]:
 def load_weights(family: Any, name: str, revision: str | None, **options: Any) -> Any:
     """From safetensors, with none of the model's own code. transformers would fill a gap with random numbers."""
     safely = {"use_safetensors": True, "trust_remote_code": False, "attn_implementation": IMPLEMENTATION}
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # its report would list, as if a fault, each layer that is left out
     try:
         model, report = family.from_pretrained(name, revision=revision, output_loading_info=True, **safely, **options)
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"The model {name} cannot be loaded: {str(error).splitlines()[0]}") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
     if missing := report["missing_keys"]:
         raise InputError(f"The model {name} lacks {len(missing)} of its tensors, such as {min(missing)}. Get it again.")
     return model

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
-from joppo.data.photos import Size
+from joppo.data.pixels import Size
 from joppo.errors import check_range
 from joppo.policy.attention import Windows
 from joppo.policy.backbones.base import Pretrained

@@ -10,7 +10,7 @@ import transformers
 from PIL import Image
 from torch import Tensor, nn
 
-from joppo.data.photos import Size
+from joppo.data.pixels import Size
 from joppo.errors import check_range
 from joppo.policy.backbones.base import Backbone, load_weights, pin
 from joppo.policy.backbones.decoder import (
@@ -128,11 +128,9 @@ class Small(Backbone):
         tower_revision: str | None = None,
         vocabulary: Sequence[str] | None = None,
         subjects: Sequence[Sequence[str]] | None = None,
-        dropout: float = 0.0,
     ) -> None:
         check_range("model.backbone.layers", layers, 1, 30, whole=True)
         check_range("model.backbone.units", units, 0, 2**14, whole=True)
-        check_range("model.backbone.dropout", dropout, 0, 0.95)
         placement = replace(placement, small_decoder=True)
         self.siglip, self.placement = Siglip(tower, tower_revision, placement), placement
         self.tower, self.side = [self.siglip.vision], self.siglip.side
@@ -151,7 +149,7 @@ class Small(Backbone):
             self.text, self.tokens = language.model, MEASURED
             whole = {"projection": Projection(MEASURED, width, units, self.text.config.hidden_size)}
         else:
-            self.settings |= {"vocabulary": list(vocabulary or ()), "dropout": dropout}
+            self.settings["vocabulary"] = list(vocabulary or ())
             self.tokenizer = phrase_tokenizer(self.settings["vocabulary"])
             self.text = language = random_decoder(self.tokenizer, layers, placement.dtype, bool(subjects))
             self.tokens, blank = ROWS + 1, self.text.embed_tokens.weight[self.tokenizer.convert_tokens_to_ids("3.0")]
@@ -190,12 +188,11 @@ class Small(Backbone):
         projection.mean.copy_(mean[: len(projection.mean)])
         projection.spread.copy_(spread[: len(projection.mean)].clamp(min=1e-3))
 
-    def set_dropout(self, seed: Sequence[int] | None) -> None:
-        share = self.settings.get("dropout")
+    def set_dropout(self, share: float, seed: Sequence[int] = ()) -> None:
         for projection in self.model["projection"].modules():  # PEFT keeps the trained one inside a wrapper
-            if share and isinstance(projection, Projection):
-                kept = np.random.default_rng(seed or 0).random(projection.mean.shape) >= share
-                projection.kept = torch.from_numpy(kept).to(projection.mean) / (1 - share) if seed else None
+            if isinstance(projection, GuessingProjection):
+                kept = np.random.default_rng(seed).random(projection.mean.shape) >= share
+                projection.kept = torch.from_numpy(kept).to(projection.mean) / (1 - share) if share else None
 
     def learn_subjects(self, prompts: Tensor) -> None:
         """Take SigLIP's embedding of each subject's prompt, in their order."""
