@@ -60,6 +60,7 @@ class Plan:
                 presets = f"model={card.family.partition('.')[0]}"
                 raise InputError(f"To train this judge further, choose the preset that it was trained with: {presets}…")
             config, labels["judge"] = _with_judge(config, card, typed), card.files[WEIGHTS][:16]
+            rl = settings["rl"] = checked(config, "rl")
         parts = read_parts(config, trains, read)
         trained = [part for part in parts if part.weight]
         check_range("rl.batch_size, for this many tasks,", rl.batch_size, 2 * len(trained), whole=True)

@@ -60,18 +60,18 @@ def test_p19_p29_the_judge_alone_gives_the_predictions(smoke, splits, tmp_path):
     assert all(value.equal(best[name]) for name, value in judge.policy.adapter.state().items())
 
 
-@pytest.mark.parametrize("reward", ["joint", "anchored"])
-def test_small_trains_its_projection_and_its_judge_keeps_it(tmp_path, reward):
+@pytest.mark.parametrize("writes", [True, False])
+def test_small_trains_its_projection_and_its_judge_keeps_it(tmp_path, writes):
+    recipe = [] if writes else ["reward=anchored", "task.style=levels", "rl.summed=true"]
     root = rated_table(tmp_path / "photos", 12)
     data = "data=table", f"data.root={root}", "observer.tower=null", "reasons.train_size=4"
-    folder = train(tmp_path / "run", "model=small", f"reward={reward}", *data, "logger.mode=disabled")
+    folder = train(tmp_path / "run", "model=small", *recipe, *data, "logger.mode=disabled")
     first, best = (checkpoints.load(path)["adapter"] for path in (folder.stage1, folder.best))
     names = [name for name in best if name.endswith(("projection.inner", "guess.weight", "words.learned"))]
     assert [first[name].equal(best[name]) for name in names] == [False] * 3
     row = predictions(folder)[0]
     (verdict,) = joppo.Judge.load(folder.path, device="cpu").score(root / row["image"])
     assert verdict.scores["overall"] == pytest.approx(float(row["overall"]), abs=1e-4)
-    writes = reward == "joint"
     assert len(verdict.reasons) == 6 * writes and ("train/edited/reasons" in folder.read_history()[-1]) == writes
     assert ("test/reasons/named" in metrics_of(folder)) == writes
 

@@ -26,7 +26,7 @@ def shoot(smoke, tmp_path, monkeypatch):
     (tmp_path / "shoot/day 2").mkdir(parents=True)
     for index, name in enumerate(["a.JPG", "b.heic", "day 2/c.avif", "day 2/é.webp"]):
         picture((80, 60), index).save(tmp_path / "shoot" / name)
-    for name in ("a.CR2", "._a.JPG"):
+    for name in ("a.MOV", "._a.JPG"):
         (tmp_path / "shoot" / name).write_text("no photo")
     return tmp_path
 
@@ -54,7 +54,7 @@ def test_an_unreadable_photo_gets_a_row_and_the_status_and_is_tried_again(shoot,
     (shoot / "shoot/b.heic").write_bytes(b"broken")
     assert cli("score", "judge", "shoot", "--out", "s.jsonl", "--explain") == 3
     said = capsys.readouterr().err
-    assert "Scored 3 of 4" in said and "Could not be read: 1, such as shoot/b.heic" in said and "1 (.cr2)" in said
+    assert "Scored 3 of 4" in said and "Could not be read: 1, such as shoot/b.heic" in said and "1 (.mov)" in said
     good, bad, *_ = map(json.loads, (shoot / "s.jsonl").read_text().splitlines())
     assert (
         (bad["overall"], good["error"]) == (None, None)

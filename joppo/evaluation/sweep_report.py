@@ -56,7 +56,7 @@ def _settings(folder: RunFolder) -> dict[str, Any]:
 
 
 def read_sweep(path: Path) -> list[Setting]:
-    """A sweep's settings, best first by their mean merit on validation. Those with a collapsed judge come last."""
+    """A sweep's settings, best first by their mean merit on validation. Those with a collapsed judge follow the rest."""
     runs = [(folder, _settings(folder)) for folder in RunFolder.within(path) if folder.holds_run]
     if not runs:
         raise InputError(f"{path} holds no run: neither it nor a folder in it has a config.json.")
@@ -75,7 +75,8 @@ def read_sweep(path: Path) -> list[Setting]:
         )
         for values, folders in groups.items()
     ]
-    return sorted(found, key=lambda one: (one.collapsed, -merit({"val/merit": one.stats("val/merit")[0]})))
+    found.sort(key=lambda setting: -merit({"val/merit": setting.stats("val/merit")[0]}))
+    return sorted(found, key=lambda setting: (not setting.finished, setting.collapsed))
 
 
 def _heat_maps(ranked: list[Setting]) -> dict[tuple[str, str], dict[tuple[Any, Any], float]]:

@@ -74,10 +74,10 @@ class Endpoint(Teacher):
                 f"The server answered {error.status_code}: {_said(error)} "
                 "Check teacher.url, teacher.model and $OPENAI_API_KEY."
             ) from None
-        except openai.APIError as error:
-            return Reply(error=f"{type(error).__name__}: {_said(error)}")
         except (ValueError, TypeError, AttributeError, IndexError):
             return Reply(error="not a chat completion")
+        except openai.APIError as error:
+            return Reply(error=f"{type(error).__name__}: {_said(error)}")
 
     def _picture(self, photo: Photo) -> dict[str, Any]:
         image, data = open_photo(photo.path, within(self.side)), io.BytesIO()
