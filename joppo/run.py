@@ -73,6 +73,8 @@ def job(config: DictConfig) -> None:
 
 
 def main() -> None:
+    # In a parent's W&B helper, such as a notebook's, a killed run's id would stay in use and keep it from resuming.
+    os.environ.pop("WANDB_SERVICE", None)
     try:
         # Hydra, Slurm and W&B each keep a copy of the command line, and a folder's name follows from it.
         if secret := SECRET.search(" ".join(sys.argv[1:])):

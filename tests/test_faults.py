@@ -30,6 +30,7 @@ from joppo.data.looks import looks
 from joppo.errors import InputError
 from joppo.evaluation.folder import RunFolder
 from joppo.policy.cache import TensorCache
+from joppo.run import run
 from joppo.training import checkpoints, fit
 from joppo.training.interrupts import Stopped
 from joppo.training.stage import Stage
@@ -79,6 +80,13 @@ def test_the_choice_of_weights_outlasts_a_stop_and_does_not_drift_down(tmp_path,
     more = ["trainer.val_check_interval=1", f"trainer.merit_margin={margin}"]
     stopped(tmp_path, 2, 4, *more)
     assert metrics_of(train(tmp_path, *SETTINGS, *more))["best_step"] == chosen
+
+
+def test_a_stopped_sweep_names_its_own_folder(tmp_path, capsys):
+    (job := tmp_path / "my sweep/job").mkdir(parents=True)
+    with during(2, 0, lambda _: signal.raise_signal(signal.SIGINT)), pytest.raises(Stopped):
+        run(compose.composed(["+experiment=smoke", *SETTINGS]), RunFolder(job), job.parent)
+    assert f"hydra.sweep.dir='{job.parent}'" in capsys.readouterr().out
 
 
 def test_an_error_within_a_step_saves_the_step_before(unbroken, tmp_path):

@@ -81,6 +81,8 @@ def test_the_depth_and_the_edges_each_shape_a_synthetic_photo(root, tmp_path, st
     other = [f"synthesis.folder={tmp_path}", f"synthesis.strengths={strengths}", "synthesis.per_photo=1"]
     assert cli("synthesize", "+experiment=paper_rehearsal", f"datasets={root}", *other) == 0
     assert all(file.read_bytes() != (root / "synthetic" / file.name).read_bytes() for file in tmp_path.glob("*.jpg"))
+    said = cli("synthesize", "+experiment=paper_rehearsal", f"datasets={root}", *other, "synthesis.model=another")
+    assert "were made with synthesis.model=" in said
 
 
 def test_synthetic_photos_train_stage_1_as_they_are(root, tmp_path):

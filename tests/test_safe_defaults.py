@@ -247,3 +247,19 @@ def test_scoring_picks_apples_gpu_and_asks_it_for_no_float64(policy, monkeypatch
     assert torch.float32 in kinds and torch.float64 not in kinds
     monkeypatch.setattr("torch.backends.mps.is_available", lambda: True)
     assert chosen_device(None).type == "mps"
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_wandb_is_given_the_judge_only_if_that_is_asked_for(tmp_path, asked):
+    run = train(tmp_path, "task.style=levels", *["logger.log_model=true"] * asked)
+    (log,) = run.path.glob("wandb/offline-run-*/*.wandb")
+    assert (b"adapter_model.safetensors" in log.read_bytes()) == asked
+
+
+@pytest.mark.parametrize(
+    ("more", "wanted"),
+    [([], (4, 95)), (["hydra.launcher.cpus_per_gpu=8", "hydra.launcher.mem_per_gpu=60G"], (None, None))],
+)
+def test_a_slurm_job_asks_for_cores_and_memory_in_one_way_only(more, wanted):
+    config = compose.composed(["hydra/launcher=slurm", "trainer.devices=2", *more], return_hydra_config=True)
+    assert (config.hydra.launcher.cpus_per_task, config.hydra.launcher.mem_gb) == wanted

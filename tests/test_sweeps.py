@@ -7,7 +7,9 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import nbclient
 import nbformat
@@ -16,6 +18,7 @@ from helpers import ROOT, RUN, assert_same_result, command, steps_taken, wait_un
 
 from joppo import compose
 from joppo.evaluation.folder import RunFolder
+from joppo.files import write_json
 
 slow = pytest.mark.slow
 SMOKE = ["+experiment=smoke", "task.style=levels"]
@@ -38,6 +41,7 @@ def test_p41_a_failed_job_is_named_ends_no_other_and_is_all_that_a_rerun_does(tm
     sweep = ["-m", *SMOKE, "reward.gamma=0.1,1,10", f"hydra.sweep.dir={tmp_path}"]
     doomed = RunFolder(tmp_path / compose.job_name([*SMOKE, "reward.gamma=1"]))
     doomed.samples.mkdir(parents=True)  # a file cannot be written over a folder
+    write_json(doomed.config, compose.plain(compose.composed(SMOKE)))  # or the folder would be refused at the start
     done = command(*sweep)
     runs = RunFolder.within(tmp_path)
     assert done.returncode == 1 and f"{doomed.path}: failed: Cannot write" in done.stderr
@@ -108,6 +112,27 @@ def test_a_run_killed_at_ten_random_moments_ends_as_an_unbroken_one(tmp_path):
     subprocess.run([*settings, f"hydra.run.dir={run.path}"], check=True)
     assert stages == {False, True}
     assert_same_result(run, RunFolder(tmp_path / "unbroken"))
+
+
+class Refusing(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        body = b'{"errors": [{"message": "permission denied for this team"}]}'
+        self.send_response(403)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@slow
+def test_a_refusal_by_wandb_is_reported_in_its_own_words(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("WANDB_API_KEY", "c0ffee" * 6 + "c0ff")
+        done = command(*SMOKE, f"hydra.run.dir={tmp_path}")
+        server.shutdown()
+    assert done.returncode == 0 and "permission denied for this team" in done.stdout, done.stdout
 
 
 @slow

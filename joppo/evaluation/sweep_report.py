@@ -56,7 +56,7 @@ def _settings(folder: RunFolder) -> dict[str, Any]:
 
 
 def read_sweep(path: Path) -> list[Setting]:
-    """A sweep's settings, best first by their mean merit on validation. Those with a collapsed judge follow the rest."""
+    """A sweep's settings, best first by their mean merit on validation. Collapsed judges follow the rest."""
     runs = [(folder, _settings(folder)) for folder in RunFolder.within(path) if folder.holds_run]
     if not runs:
         raise InputError(f"{path} holds no run: neither it nor a folder in it has a config.json.")
