@@ -46,9 +46,12 @@ def check_writable(path: Path) -> None:
 
 
 def write_bytes(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
-    """Replace a file, once its new content is on the disk. It keeps its mode, and a link to it stays a link."""
+    """Replace a file, once its new content is on the disk. It keeps its mode.
+
+    A link is replaced too, as a stranger's run folder could point anywhere. Callers resolve the links that users name.
+    """
     check_writable(path)
-    with writing(path), atomically(path.resolve()) as draft, draft.open("wb") as file:
+    with writing(path), atomically(path) as draft, draft.open("wb") as file:
         with suppress(OSError):  # it is new, or the file system has no modes
             shutil.copymode(path, draft)
         file.writelines(pieces)

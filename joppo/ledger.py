@@ -56,9 +56,10 @@ class Ledger:
                 raise InputError(f"Another job is writing {self.path}. Wait for it, or choose another name.") from None
         with held:
             kept = filter(keep, self) if self._resumes() else ()
-            write_bytes(self.path, [])  # the start of any journal, so a crash between these three loses nothing
+            file = self.path.resolve()
+            write_bytes(file, [])  # the start of any journal, so a crash between these three loses nothing
             write_bytes(self.journal.path, map(Journal.line, chain([self.first], kept)))
-            write_bytes(self.path, (encoded(record["text"]) for record in self.journal))
+            write_bytes(file, (encoded(record["text"]) for record in self.journal))
             yield self
 
     def add(self, record: Mapping[str, Any], text: str = "") -> None:

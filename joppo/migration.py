@@ -23,7 +23,7 @@ def migrated(stored: Node) -> Node:
 
     # Its splits were carved without regard to bursts, and must stay as they are.
     def ungrouped(node: Node) -> Node:
-        return node | {"data": node["data"] | {"find_groups": False}} if node["data"]["_target_"] == TABLE else node
+        return node | {"data": node["data"] | {"keep_groups": False}} if node["data"]["_target_"] == TABLE else node
 
     found = ungrouped(found) | {"mix": {name: ungrouped(node) for name, node in stored["mix"].items()}}
     # The last bit of a scene's rating depended on Python's version. Rendered data follows from its settings anyway.

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
 
 from joppo.files import stamp
 
@@ -12,8 +15,6 @@ TEXT_KEY = re.compile(
     r"\+*(datasets|judge|sft\.file|hydra\.(run|sweep)\.dir|logger\.(project|entity|group)"
     r"|[\w.]+\.(root|folder|backbone\.name|tower|\w*revision)|teacher\.model|synthesis\.\w*(model|control))"
 )
-# What Hydra takes for text as it stands: nothing that could be a number, or that its grammar has a use for.
-BARE = re.compile(r"(?!(true|false|inf|nan|null)$|[\d_.e+-]+$)[\w/.:+-]+( [\w/.:+-]+)*", re.ASCII | re.IGNORECASE)
 HYDRAS_OWN = re.compile(r"""null|(['"]).*\1|.*\$\{.*|choice\(.*\)|""")
 
 
@@ -31,5 +32,8 @@ def as_typed(arguments: Sequence[str]) -> list[str]:
 
 
 def _quoted(text: str) -> str:
-    plain = BARE.fullmatch(text) or HYDRAS_OWN.fullmatch(text)
-    return text if plain else QuotedString(text, Quote.single).with_quotes()
+    """Only where it must be, as a sweep's folders are named after its values."""
+    with suppress(HydraException):
+        if HYDRAS_OWN.fullmatch(text) or OverridesParser.create().parse_override(f"key={text}").value() == text:
+            return text
+    return QuotedString(text, Quote.single).with_quotes()

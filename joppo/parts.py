@@ -59,9 +59,8 @@ class Part:
         return {split: self.task.examples(photos, split) for split, photos in self.used.items()}
 
     def check(self, present: Callable[[Path], object] = stamp, verb: str = "found") -> None:
-        for splits in ({"": sum(self.used.values(), [])}, {f"{split} ": own for split, own in self.used.items()}):
-            for split, photos in splits.items():
-                check_present(f"{split}photos of {self.splits.name}", photos, present, verb)
+        for split, photos in {"": sum(self.used.values(), []), **self.used, "stage 1": self.answers}.items():
+            check_present(f"{split} photos of {self.splits.name}".lstrip(), photos, present, verb)
         self.check_splits()
 
     def check_splits(self) -> None:
@@ -153,7 +152,7 @@ def without_twins(parts: Sequence[Part], looks: Mapping[Path, "Look"], seen: Seq
             found[-1].check_splits()
         except InputError as error:
             if not twins:
-                raise InputError(f"{error} If they only look alike, set data.find_groups=false.") from None
+                raise InputError(f"{error} If they only look alike, set data.keep_groups=false.") from None
             raise InputError(f"{len(twins):,} copies were left out, such as {': '.join(twins[0])}. {error}") from None
     if any(part.answers for part in parts) and not any(part.answers for part in found):
         raise InputError("Every photo in sft.file is a validation or test photo. Give stage 1 other photos.")

@@ -115,7 +115,7 @@ class Plan:
             "mix.",
             "sft.",
             "observer.",
-            "data.find_groups",
+            "data.keep_groups",
             "reasons.train_size",
             "fingerprint",
             "trainer.gradient_clip_val",

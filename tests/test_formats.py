@@ -12,6 +12,7 @@ from helpers import ROOT, picture, steps_taken, train
 
 import joppo
 from joppo.errors import InputError
+from joppo.migration import migrated
 from joppo.policy.adapter import Adapter
 from joppo.policy.backbones.small import Small
 from joppo.policy.hardware import Placement
@@ -62,3 +63,10 @@ def test_small_on_a_pretrained_decoder_has_the_weights_that_its_judges_store():
         "projection.bias": [6, 576],
     }
     assert "language.model.layers.0.mlp.up_proj.lora_A.weight" in state
+
+
+def test_a_stopped_run_on_a_table_keeps_its_splits():
+    stored = json.loads((STORED / "run/config.json").read_text())
+    table = {"data": {"_target_": "joppo.data.table.read", "root": "photos"}}
+    found = migrated(stored | table | {"mix": {"pairs": table}})
+    assert found["data"]["keep_groups"] is found["mix"]["pairs"]["data"]["keep_groups"] is False

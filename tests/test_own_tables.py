@@ -30,7 +30,7 @@ def ratings(root, **options):
 
 
 def evaluated(capsys, *files):
-    assert cli("evaluate", *files, "--json", "--partial") == 0
+    assert cli("evaluate", *files, "--json") == 0
     said = capsys.readouterr()
     return json.loads(said.out), said.err
 
@@ -124,20 +124,19 @@ def test_bursts_crops_and_named_groups_each_stay_in_one_split(tmp_path):
     write(tmp_path, "image,overall,group", *rows)
 
     def spread(splits):
-        scenes = {(max(3, int(name[:-4].partition("-")[2])), split) for name, split in splits.items()}
-        assert len(splits) == 96 and len({split for scene, split in scenes if scene == 3}) == 1
-        return len(scenes)
+        assert len(splits) == 96
+        return len({(max(3, int(name[:-4].partition("-")[2])), split) for name, split in splits.items()})
 
-    assert spread(carved(tmp_path, find_groups=True)) == 21 < spread(carved(tmp_path))
+    assert spread(carved(tmp_path, keep_groups=True)) == 21 < spread(carved(tmp_path, keep_groups=False))
     write(tmp_path, "image,overall,group", *rows[::-1])
-    assert spread(carved(tmp_path, find_groups=True)) == 21
+    assert spread(carved(tmp_path, keep_groups=True)) == 21
     write(tmp_path, "image,overall,group,split", "a.jpg,1,trip,train", "b.jpg,2,trip,test")
     with pytest.raises(InputError, match="group trip is in both train and test"):
         table.read(tmp_path, [])
 
 
 def test_photos_that_are_not_alike_keep_their_splits(tmp_path):
-    assert carved(rated_table(tmp_path), find_groups=True) == carved(tmp_path)
+    assert carved(rated_table(tmp_path), keep_groups=True) == carved(tmp_path, keep_groups=False)
 
 
 NAMES = ["2024.10", "2024_05", "007", "1e3", "true", "Fotos_München", "照片", "Anna's", 'a "b"', "Photos (2024)", "[x]"]
@@ -153,8 +152,15 @@ def test_a_path_is_taken_as_typed(name):
 def test_a_sweep_parts_paths_at_commas_unless_the_whole_exists(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "Paris, May").mkdir()
-    typed = ["-m", "data.root=2024.1,PARA", "datasets=Paris, May", "judge=null", "sft.file='a,b'", "seed=0,1"]
-    assert as_typed(typed) == ["-m", "data.root='2024.1',PARA", "datasets='Paris, May'", *typed[3:]]
+    typed = [
+        "-m",
+        "data.root=2024.1,2024-10,me@lab/PARA",
+        "datasets=Paris, May",
+        "judge=null",
+        "sft.file='a,b'",
+        "seed=0,1",
+    ]
+    assert as_typed(typed) == ["-m", "data.root='2024.1',2024-10,me@lab/PARA", "datasets='Paris, May'", *typed[3:]]
 
 
 @pytest.mark.parametrize(

@@ -3,4 +3,4 @@ root: null # holds labels.csv
 scale: [1, 5] # the lowest and highest rating
 val_size: 1000 # at most, if the table names no validation photos
 train_size: null # a cap
-find_groups: true # keeps the shots of a burst, and crops of one shot, in one split
+keep_groups: true # in one split: each `group` of the table, the shots of a burst, and crops of one shot

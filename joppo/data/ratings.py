@@ -3,7 +3,7 @@
 import statistics
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -15,10 +15,6 @@ from joppo.errors import InputError
 EXIFTOOL = {"SourceFile": "image", "Rating": "overall", "XMP:Rating": "overall"}
 UNRATED, REJECTED = ("", "-", "0"), "-1"
 STARS = {*UNRATED, REJECTED, *"12345"}
-
-
-def score_aliases(names: Collection[str]) -> dict[str, str]:
-    return {form.format(name): name for name in names for form in ("{}_score", "score_{}", "{}_rating")}
 
 
 def _stars(row: Row) -> str:

@@ -107,7 +107,7 @@ def make_splits(
     labelled: Iterable[Listed],
     val_size: int,
     train_size: int | None = None,
-    find_groups: bool = False,
+    keep_groups: bool = False,
 ) -> Splits:
     """Sort listed photos into splits, carving from train those that are empty."""
     check_range("data.val_size", val_size, FEWEST, whole=True)
@@ -132,7 +132,7 @@ def make_splits(
     sizes = {split: size for split, size in (("test", share), ("val", min(share, val_size))) if not parts[split]}
     parts |= _carve(parts["train"], sizes, lambda photo: (photo.group, photo.path))
     train = parts["train"][:train_size]
-    pool = [*train, *(photo for split in sizes for photo in parts[split])] if find_groups and sizes else ()
+    pool = [*train, *(photo for split in sizes for photo in parts[split])] if keep_groups and sizes else ()
     return Splits(name, terms, scale, _unrated(train), parts["val"], parts["test"], carved=[*sizes], pool=pool)
 
 

@@ -28,5 +28,5 @@ def check_free(path: Path) -> None:
 
 def write_page(path: Path, template: str, **content: Any) -> Path:
     check_free(path)
-    write_bytes(path, map(encoded, TEMPLATES.get_template(template).generate(content)))
+    write_bytes(path.resolve(), map(encoded, TEMPLATES.get_template(template).generate(content)))
     return path

@@ -11,11 +11,16 @@ import numpy as np
 
 from joppo.data import aadb, para
 from joppo.data.photos import spelling
-from joppo.data.ratings import EXIFTOOL, averaged, score_aliases, without_unrated
+from joppo.data.ratings import EXIFTOOL, averaged, without_unrated
 from joppo.data.sheets import NUMBER, THOUSANDS, Row, read_sheet
 from joppo.data.table import SPLITS
 from joppo.errors import InputError
 from joppo.evaluation.metrics import Array
+
+
+def _score_aliases(names: Sequence[str]) -> dict[str, str]:
+    return {form.format(name): name for name in names for form in ("{}_score", "score_{}", "{}_rating")}
+
 
 KNOWN = list(dict.fromkeys([*para.COLUMNS, *aadb.COLUMNS]))
 # So that the label files of PARA, AADB and TAD66K can be given as they are.
@@ -24,7 +29,7 @@ ALIASES = {
     **dict.fromkeys([para.OVERALL, "score", "mos"], "overall"),
     **{column: name for name, column in (*aadb.COLUMNS.items(), *para.COLUMNS.items()) if column != "ColorHarmony"},
     **EXIFTOOL,
-    **score_aliases(["overall", *KNOWN]),
+    **_score_aliases(["overall", *KNOWN]),
     **dict.fromkeys(["colour", "colour_score"], "color"),
 }
 NO_ATTRIBUTE = re.compile(
@@ -38,11 +43,12 @@ class ScoreFile:
     rows: list[Row]
     attributes: list[str]
     ignored: Sequence[str] = ()  # columns of numbers that are not taken for attributes
+    unrated: Sequence[str] = ()  # photos that a list of stars leaves without any, which may have scores
 
     @classmethod
     def read(cls, path: Path, attributes: Sequence[str] | None = None) -> "ScoreFile":
         """Unless the `attributes` are named, they are the columns of numbers that are not plainly something else."""
-        aliases = ALIASES | score_aliases(attributes or ())
+        aliases = ALIASES | _score_aliases(attributes or ())
         rows = read_sheet(path, ["image", "overall"], ["split", *(attributes or KNOWN)], aliases, others=True)
         columns = rows[0].cells
         filled = {name: [row.cells[name] for row in rows if row.has_number(name)] for name in columns}
@@ -67,7 +73,8 @@ class ScoreFile:
             [*largest],
             lambda row, name: row.number(name, largest[name]),
         )
-        return replace(self, rows=rows)
+        every, rated = ({spelling(row.cells["image"]) for row in some} for some in (self.rows, rows))
+        return replace(self, rows=rows, unrated=sorted(every - rated))
 
     def _largest(self, name: str) -> float:
         """Beside 987, the cell 1,234 may be in the thousands, unless a cell such as 3,5 shows what a comma is."""
@@ -103,7 +110,7 @@ def match(scores: ScoreFile, labels: ScoreFile, partial: bool) -> tuple[list[Row
 
     Missing and unmatched photos are an error unless `partial`. Duplicates always are.
     """
-    names = [row.text("image") for row in labels.rows]
+    names = [row.text("image") for row in labels.rows] + [*labels.unrated]
     whole, by_ending = {spelling(name): at for at, name in enumerate(names)}, defaultdict(list)
     for at, name in enumerate(names):
         for ending in _endings(name):
@@ -126,10 +133,11 @@ def match(scores: ScoreFile, labels: ScoreFile, partial: bool) -> tuple[list[Row
     ]
     rated = [at for at, row in enumerate(labels.rows) if row.has_number("overall")]
     kept = [at for at in rated if at in found and found[at][0].has_number("overall")]
+    unlabelled = [names[at] for at in sorted(set(found) - set(rated)) if at < len(labels.rows)]
     gaps = [
         *_count("Labelled but missing from the scores", [names[at] for at in rated if at not in found]),
         *_count("Listed with no overall score", [names[at] for at in sorted(set(rated) & set(found) - set(kept))]),
-        *_count("Scored but not labelled", unmatched + [names[at] for at in sorted(set(found) - set(rated))]),
+        *_count("Scored but not labelled", unmatched + unlabelled),
     ]
     head = f"{scores.path} and {labels.path} do not list the same photos:"
     if wrong or len(kept) < 3 or (gaps and not partial):
