@@ -46,6 +46,14 @@ def test_unrated_and_rejected_photos_are_left_out_and_counted(tmp_path, capsys, 
     assert (found["count"], found["srcc"], found["mae"]) == (30, pytest.approx(1), 0)
 
 
+@pytest.mark.parametrize("name", ["肮脯溅断肮", "−", "é", "Лила"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_one_name_in_another_script_is_read_as_it_was_written(tmp_path, name, encoding):
+    rows = "".join(f"{n or name}.jpg,{n % 5 + 1}.00\n" for n in range(30))
+    (tmp_path / "labels.csv").write_text(f"SourceFile,Rating\n{rows}x.jpg,0.00\n", encoding)
+    assert ratings(tmp_path)[f"{name}.jpg"] == 1
+
+
 def test_a_rating_of_0_is_kept_on_a_scale_that_has_it(tmp_path):
     write(tmp_path, "image,rating", *(f"{n}.jpg,{n % 6}" for n in range(30)))
     assert ratings(tmp_path, scale=[0, 5])["6.jpg"] == 1

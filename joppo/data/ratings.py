@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from joppo.data.photos import RAW_SUFFIXES, SUFFIXES, spelling
-from joppo.data.sheets import Row
+from joppo.data.sheets import NUMBER, Row
 from joppo.data.texts import key_of
 from joppo.errors import InputError
 
@@ -18,7 +18,8 @@ STARS = {*UNRATED, REJECTED, *"12345"}
 
 
 def _stars(row: Row) -> str:
-    return row.cells["overall"].replace("−", "-").removesuffix(".0")
+    """A number as it is written plainly, or else the cell."""
+    return f"{row.number('overall', 0):g}" if NUMBER.fullmatch(row.cells["overall"]) else row.cells["overall"]
 
 
 def without_unrated(path: Path, rows: list[Row]) -> list[Row]:

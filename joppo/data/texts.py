@@ -14,6 +14,7 @@ import charset_normalizer
 from joppo.errors import InputError
 
 MAX_BYTES, MAX_LINES = 2**30, 2_000_000
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits counts, as nearly any bytes fit the last
 
 
 def read_text(path: Path) -> str:
@@ -24,7 +25,8 @@ def read_text(path: Path) -> str:
     with path.open(encoding="latin-1") as file:  # counted in pieces, so that a refusal takes no memory
         if sum(piece.count("\n") for piece in iter(lambda: file.read(2**20), "")) > MAX_LINES:
             raise InputError(f"{path} is over the limit of {MAX_LINES:,} lines for a table.")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1)
+    text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
     return str(text)
