@@ -59,8 +59,9 @@ class Part:
         return {split: self.task.examples(photos, split) for split, photos in self.used.items()}
 
     def check(self, present: Callable[[Path], object] = stamp, verb: str = "found") -> None:
-        for split, photos in {"": sum(self.used.values(), []), **self.used, "stage 1": self.answers}.items():
+        for split, photos in {"": sum(self.used.values(), []), **self.used}.items():
             check_present(f"{split} photos of {self.splits.name}".lstrip(), photos, present, verb)
+        check_present("photos of sft.file", self.answers, stamp, "found")
         self.check_splits()
 
     def check_splits(self) -> None:

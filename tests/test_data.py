@@ -18,7 +18,7 @@ from joppo.data.looks import looks
 from joppo.data.photos import Photo, locate, open_photo, within
 from joppo.data.splits import fingerprint
 from joppo.errors import InputError
-from joppo.parts import Part, every_file, without_twins
+from joppo.parts import Part, looks_of, without_twins
 from joppo.policy.backbones.tiny import Tiny
 from joppo.policy.cache import TensorCache
 from joppo.policy.hardware import Placement
@@ -124,7 +124,7 @@ def test_p33_splits_share_no_name_and_no_file(root):
     (root / "020.jpg").write_bytes((root / "000.jpg").read_bytes())
     Image.open(root / "001.jpg").resize((50, 50)).save(root / "021.jpg", quality=70)
     parts = [Part("", Scoring(), read(root, with_splits), 1)]
-    found = without_twins(parts, looks(every_file(parts), None))[0].splits
+    found = without_twins(parts, looks_of(parts, None))[0].splits
     assert [photo.name for photo in found.test] == [f"{i:03}.jpg" for i in range(8)]
     assert sorted(dict(found.twins)) == ["020.jpg", "021.jpg"] and "001.jpg in the test" in dict(found.twins)["021.jpg"]
     assert len(found.train) + len(found.val) == 30
