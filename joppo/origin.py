@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from joppo.data.photos import content
-from joppo.data.splits import lot
+from joppo.data.splits import short_digest
 from joppo.files import stamp
 from joppo.parts import Part, every_file
 
@@ -29,13 +29,13 @@ def origin_of(parts: Sequence[Part], config: Mapping[str, Any]) -> dict[str, Any
         with suppress(PackageNotFoundError):
             versions[name] = version(name)
     files = every_file(parts)
-    photos = lot([stamp(path)[:1] for path in files], content(*files[:: max(1, len(files) // SAMPLED)]))
+    photos = short_digest([stamp(path)[:1] for path in files], content(*files[:: max(1, len(files) // SAMPLED)]))
     return {
         "versions": versions,
         "package": package.hexdigest()[:16],
         "tasks": _code(part.task for part in parts),
         "rewards": _code(part.reward for part in parts if part.reward),
-        "photos": f"{photos:064x}"[:16],
+        "photos": photos,
         "roots": [str(node["data"].get("root")) for node in (config, *config["mix"].values())],
     }
 
@@ -51,7 +51,7 @@ def _code(objects: Iterable[object]) -> dict[str, str]:
         module = waiting.pop()
         if module.__name__ in found or not str(file := getattr(module, "__file__", "")).endswith(".py"):
             continue
-        found[module.__name__] = f"{lot(ast.unparse(ast.parse(Path(file).read_bytes()))):064x}"[:16]
+        found[module.__name__] = short_digest(ast.unparse(ast.parse(Path(file).read_bytes())))
         folder = Path(file).parent
         libraries = [top for top in INSTALLED if top.is_relative_to(folder)]  # as in a project's own .venv
         for other in filter(None, map(inspect.getmodule, list(vars(module).values()))):

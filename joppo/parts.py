@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,6 +59,7 @@ class Part:
         return {split: self.task.examples(photos, split) for split, photos in self.used.items()}
 
     def check(self, present: Callable[[Path], object] = stamp, verb: str = "found") -> None:
+        present = cache(present)  # each photo counts in its data set and in its split
         for split, photos in {"": sum(self.used.values(), []), **self.used}.items():
             check_present(f"{split} photos of {self.splits.name}".lstrip(), photos, present, verb)
         check_present("photos of sft.file", self.answers, stamp, "found")

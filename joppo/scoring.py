@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from joppo.judge import Judge
 
 
-def find_photos(places: Sequence[Path]) -> list[str]:
-    """A file that is named is always tried. In a folder, a photo is known by its suffix."""
+def find_photos(places: Sequence[Path]) -> dict[Path, str]:
+    """Each photo's place and name. A file that is named is always tried. In a folder, the suffix decides."""
     if not any(stamp(place) for place in places):
         raise InputError(f"There is no file or folder {places[0]}.")
     found: list[str] = []
@@ -44,7 +44,7 @@ def find_photos(places: Sequence[Path]) -> list[str]:
     named: dict[Path, str] = {}
     for name in found:
         named.setdefault(_place(name), name)
-    return [*named.values()]
+    return named
 
 
 def _place(name: str | Path) -> Path:
@@ -113,7 +113,8 @@ def score(
 ) -> int:
     """Returns how many photos could not be read."""
     folder = find_judge(source)
-    card, photos = Card.read(folder), find_photos(places)
+    card, names = Card.read(folder), find_photos(places)
+    photos = [*names.values()]
     task, scale = card.scoring, Scale.of(card.scale)
     if explain and not task.form.texts:
         print("This judge gives scores alone, so --explain adds nothing.", file=sys.stderr)
@@ -122,7 +123,6 @@ def score(
         if out and html.resolve() == out.resolve():
             raise InputError("--out and --html name the same file.")
         check_free(html)
-    names = {_place(name): name for name in photos}
     stamps, folders = {path: stamp(path) for path in names}, {place.resolve() for place in places}
 
     def still_holds(record: Record) -> bool:

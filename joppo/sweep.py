@@ -72,14 +72,8 @@ class Sweep(Callback):
             print(f"Report: {write_sweep_report(self.path)}")
         if failed:
             lines = [f"  {folder.path}: {folder.status}" for folder in failed]
-            sys.exit(
-                "\n".join(
-                    [
-                        f"joppo: These jobs failed. To retry them, add hydra.sweep.dir={shlex.quote(str(self.path))}",
-                        *lines,
-                    ]
-                )
-            )
+            retry = f"hydra.sweep.dir={shlex.quote(str(self.path))}"
+            sys.exit("\n".join([f"joppo: These jobs failed. To retry them, add {retry}", *lines]))
 
 
 def _check_slurm(launcher: DictConfig, plan: Plan) -> None:

@@ -37,5 +37,6 @@ def read(
             name = f"imgs/{row.text('sessionId')}/{row.text('imageName')}"
             labelled.append((split, rated_photo(row, find, name, OVERALL, columns, Scale()), row.where))
     splits = make_splits("para", TERMS, Scale(), labelled, val_size, train_size)
-    sample = sorted(splits.test, key=lambda photo: lot("test", photo.name))[:test_size]
-    return replace(splits, test=sample) if test_size else splits
+    if test_size is None:
+        return splits
+    return replace(splits, test=sorted(splits.test, key=lambda photo: lot("test", photo.name))[:test_size])

@@ -64,7 +64,7 @@ class Splits:
 def fingerprint(*splits: Sequence[Photo]) -> str:
     """Changes with any photo's name, split or label, but not with where the data set is kept."""
     labels = attrgetter("name", "mos", "attributes", "answer", "right", "question", "wording")
-    return f"{lot([list(map(labels, split)) for split in splits]):064x}"[:16]
+    return short_digest([list(map(labels, split)) for split in splits])
 
 
 def data_folder(root: str | None, layout: str) -> Path:
@@ -174,6 +174,10 @@ def _unrated(photos: Sequence[Photo]) -> list[Photo]:
 def lot(*keys: object) -> int:
     """A number that looks random, and follows from the keys alone."""
     return int.from_bytes(hashlib.sha256(encoded("\n".join(map(str, keys)))).digest())
+
+
+def short_digest(*keys: object) -> str:
+    return f"{lot(*keys):064x}"[:16]
 
 
 def _label(photo: Photo) -> object:

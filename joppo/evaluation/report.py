@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from joppo.data.splits import lot
+from joppo.data.splits import short_digest
 from joppo.evaluation import plots, summary
 from joppo.evaluation.folder import RunFolder, flatten
 from joppo.evaluation.pages import write_page
@@ -37,7 +37,7 @@ def _source(thumbnail: str, folder: RunFolder, embedded: bool) -> str:
     """A photo that may be restricted lies beside the page, so that the page can be passed on without it."""
     if embedded:
         return f"data:image/webp;base64,{thumbnail}"
-    path = folder.thumbnails / f"{f'{lot(thumbnail):064x}'[:16]}.webp"
+    path = folder.thumbnails / f"{short_digest(thumbnail)}.webp"
     write_bytes(path, [base64.b64decode(thumbnail)])
     return path.relative_to(folder.path).as_posix()
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -66,17 +67,23 @@ class ScoreFile:
 
     def as_labels(self) -> "ScoreFile":
         """Without unrated photos, and with the mean of a photo's raters."""
-        largest = {name: self._largest(name) for name in (*self.attributes, "overall")}
         rows = averaged(
             without_unrated(self.path, self.rows),
             lambda row: (spelling(row.text("image")), row.cells.get("split", "").lower()),
-            [*largest],
-            lambda row, name: row.number(name, largest[name]),
+            [*self._largest],
+            self._number,
         )
         every, rated = ({spelling(row.cells["image"]) for row in some} for some in (self.rows, rows))
         return replace(self, rows=rows, unrated=sorted(every - rated))
 
-    def _largest(self, name: str) -> float:
+    def _number(self, row: Row, name: str) -> float:
+        return row.number(name, self._largest[name])
+
+    @cached_property
+    def _largest(self) -> dict[str, float]:
+        return {name: self._largest_in(name) for name in (*self.attributes, "overall")}
+
+    def _largest_in(self, name: str) -> float:
         """Beside 987, the cell 1,234 may be in the thousands, unless a cell such as 3,5 shows what a comma is."""
         cells = [cell for row in self.rows if NUMBER.fullmatch(cell := row.cells[name].replace("−", "-"))]
         decimal_comma = any("," in cell and not THOUSANDS.fullmatch(cell) for cell in cells)
@@ -88,10 +95,9 @@ class ScoreFile:
         return replace(self, rows=rows)
 
     def columns(self, rows: Sequence[Row]) -> dict[str, Array]:
-        largest = {name: self._largest(name) for name in (*self.attributes, "overall")}
         return {
-            name: np.array([row.number(name, largest[name]) if row.has_number(name) else np.nan for row in rows])
-            for name in largest
+            name: np.array([self._number(row, name) if row.has_number(name) else np.nan for row in rows])
+            for name in self._largest
         }
 
 

@@ -36,12 +36,10 @@ class Endpoint(Teacher):
     ) -> None:
         if not (str(url).startswith(("http://", "https://")) and model):
             raise InputError("Set teacher.url, as in http://localhost:8000/v1, and teacher.model.")
-        for name, value in {
-            "workers": workers,
-            "max_tokens": 1 if max_tokens is None else max_tokens,
-            "side": side,
-        }.items():
-            check_range(f"teacher.{name}", value, 1, whole=True)
+        check_range("teacher.workers", workers, 1, whole=True)
+        if max_tokens is not None:
+            check_range("teacher.max_tokens", max_tokens, 1, whole=True)
+        check_range("teacher.side", side, 1, whole=True)
         check_range("teacher.retries", retries, 0, whole=True)
         check_range("teacher.timeout", timeout, 0, above=True)
         key = os.environ.get("OPENAI_API_KEY") or "none"  # the client insists on one

@@ -15,7 +15,7 @@ from PIL import Image
 from joppo.data.answers import answer_record
 from joppo.data.photos import Photo, Unreadable, content, open_photo, spelling
 from joppo.data.pixels import Size
-from joppo.data.splits import lot
+from joppo.data.splits import lot, short_digest
 from joppo.errors import InputError, check_range
 from joppo.files import atomically, stamp, writing
 from joppo.ledger import Ledger, Record
@@ -78,7 +78,7 @@ class Synthesis:
         return [self._made_from(sources[one["source"]], one["turn"]) for one in records]
 
     def _made_from(self, photo: Photo, turn: int) -> Photo:
-        name = f"{lot(spelling(photo.name)):064x}"[:16] + f"-{turn}.jpg"
+        name = f"{short_digest(spelling(photo.name))}-{turn}.jpg"
         return replace(photo, name=name, path=self.index.with_name(name), source=photo.path)
 
     def _ledger(self) -> Ledger:

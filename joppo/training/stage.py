@@ -68,6 +68,7 @@ class Stage(pl.LightningModule):
         self.sizes = [min(size, len(lesson.photos)) for size, lesson in zip(sizes, lessons, strict=True)]
         self.seed, self.ranks, self.max_norm = seed, ranks, max_norm
         self.taken = self.lost_steps = 0
+        self.base = self.policy.backbone.fingerprint()  # for each checkpoint
         groups: dict[str, list[torch.Tensor]] = {"lr": [], "whole_lr": []}  # by the setting that has their rate
         for name, value in self.policy.adapter.parameters.items():
             rate = "lr" if "lora_" in name else "guess_lr" if ".guess." in name else "whole_lr"
@@ -136,7 +137,7 @@ class Stage(pl.LightningModule):
         return {
             "global_step": self.taken,
             "backbone": self.policy.backbone.settings,
-            "base": self.policy.backbone.fingerprint(),
+            "base": self.base,
             "adapter": self.policy.adapter.state(),
         }
 
