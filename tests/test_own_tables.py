@@ -6,16 +6,18 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, cli, metrics_of, picture, rated_table, steps_taken, train
+from helpers import QUICK, cli, lessons, metrics_of, picture, rated_table, rl_settings, steps_taken, train
 from PIL import Image
 
 from joppo import compose
 from joppo.data import table
+from joppo.data.photos import Photo
 from joppo.errors import InputError
 from joppo.overrides import as_typed
 from joppo.parts import Part, looks_of, without_twins
 from joppo.tasks.scoring import Scoring
 from joppo.training import checkpoints
+from joppo.training.ranks import Ranks
 from joppo.training.rl import RL
 
 
@@ -180,6 +182,14 @@ def test_a_table_that_lacks_more_than_a_few_photos_is_refused_with_their_names(t
         harm(path)
     with pytest.raises(InputError, match=f"3 of the 40 photos of table cannot be {verb}, such as '00"):
         train(tmp_path / "run", *QUICK, "data=table", f"data.root={root}")
+
+
+def test_a_checkpoint_does_not_count_a_photo_that_has_only_just_vanished(policy, splits, tmp_path):
+    vanished, broken = (Photo(name, tmp_path / name) for name in ("vanished", "broken"))
+    policy.vision.expected = [vanished.path]
+    list(policy.vision.stream([[vanished, broken]]))
+    stage = RL(lessons(policy, splits.train), rl_settings(), 1, 0, Ranks(), 1)
+    assert list(policy.vision.skipped) == ["vanished", "broken"] and list(stage.checkpoint()["skipped"]) == ["broken"]
 
 
 def test_photos_that_vanish_stop_the_run_and_it_ends_as_an_unbroken_one_once_they_are_back(tmp_path, monkeypatch):

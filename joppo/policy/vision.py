@@ -51,7 +51,7 @@ class Vision:
         self.cache = cache if cache and cache.limit and not trained else None
         self.skipped: dict[str, str] = {}  # why each unreadable photo was, by name
         self.expected: Collection[Path] = ()  # files that could be read when the run began
-        self.gone: set[Path] = set()  # those of them that no longer can
+        self.gone: dict[Path, str] = {}  # those of them that no longer can, with their names
         (name, settings), placement = encoder.identity, encoder.placement
         # A model in a folder has no revision, and may be replaced under the same name.
         folders = [Path(value) for value in settings.values() if Path(str(value)).is_absolute()]
@@ -74,7 +74,7 @@ class Vision:
         """One deleted photo is skipped. Several at once, as when a disk is lost, stop the run."""
         files = {view.photo.path: view for view in failed if all(one.path in self.expected for one in view.photo.shown)}
         files = {path: view for path, view in files.items() if view.unread not in self.skipped}
-        self.gone |= files.keys()
+        self.gone |= {path: view.unread for path, view in files.items()}
         if len(files) > max(1, MOST_LOST * among) or len(self.gone) > max(2, MOST_LOST * len(self.expected)):
             examples = ", ".join(f"{view.unread!r} ({view.error})" for view in [*files.values()][:3])
             raise InputError(

@@ -143,7 +143,9 @@ class Stage(pl.LightningModule):
 
     def checkpoint(self) -> Checkpoint:
         """All that a resumed run needs. It holds nothing of Lightning's, so it outlasts that library's versions."""
-        skipped = self.policy.vision.skipped.copy()
+        # Photos are read ahead, so one that has just vanished may belong to a step that a resumed run takes whole.
+        gone = set(self.policy.vision.gone.values())
+        skipped = {name: why for name, why in self.policy.vision.skipped.items() if name not in gone}
         return self.weights() | {"optimizer_states": [self.optimizer.state_dict()], "skipped": skipped}
 
     def restore(self, checkpoint: Checkpoint) -> None:
