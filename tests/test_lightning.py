@@ -89,6 +89,19 @@ def test_what_lightning_or_torch_would_refuse_is_named_before_the_run(override, 
         Plan.of(compose.plain(compose.composed(["+experiment=smoke", override]))).check_trainer()
 
 
+def test_muon_is_refused_before_the_run_for_small_which_trains_vectors():
+    with pytest.raises(InputError, match="optimizer are refused.*2D"):
+        Plan.of(compose.plain(compose.composed(["+experiment=smoke", "model=small", "optimizer=muon"]))).check_trainer()
+
+
+@pytest.mark.slow
+def test_muon_trains_every_matrix_of_an_adapter(tmp_path):
+    run = train(tmp_path, "task.style=levels", "optimizer=muon")
+    last, first = checkpoints.load(run.last), checkpoints.load(run.last.with_name("stage1.ckpt"))
+    assert set(last["optimizer_states"][0]["state"][0]) == {"momentum_buffer"}
+    assert not any(torch.equal(value, first["state_dict"][name]) for name, value in last["state_dict"].items())
+
+
 @pytest.mark.slow
 def test_the_trainers_arguments_an_optimizer_a_scheduler_and_the_csv_logger_take_effect(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("pytorch_lightning"), "propagate", True)

@@ -119,8 +119,10 @@ class Plan:
         check_keys("logger.", {key: value for key, value in self.config["logger"].items() if key != "photos"})
         for name in ("optimizer", "scheduler"):
             check_keys(f"{name}.", self.config[name])
+        # LoRA trains only matrices, and some optimizers take nothing else. `small` trains vectors too.
+        shape = (1,) if "vocabulary" in self.config["model"]["backbone"] else (1, 1)
         with naming("optimizer"):
-            optimizer = build(self.config["optimizer"], params=[torch.zeros(1, requires_grad=True)], lr=1e-3)
+            optimizer = build(self.config["optimizer"], params=[torch.zeros(shape, requires_grad=True)], lr=1e-3)
         with naming("scheduler"):
             schedule(build(self.config["scheduler"], _partial_=True), optimizer, 1, 0)
         with naming("trainer"):
